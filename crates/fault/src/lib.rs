@@ -1,0 +1,232 @@
+//! What a kernel did wrong, as data.
+//!
+//! Both devices produce these, and the `check` crate turns them into findings by adding what only the host knows:
+//! who allocated a block, who freed it and who launched the kernel. Nothing here is worded for a reader.
+
+/// One cause at one instruction, however many threads met it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub cause: Cause,
+    /// The first thread, in grid order, that met the cause.
+    pub actor: Actor,
+    pub count: u64,
+}
+
+/// A thread at a place in the code.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Actor {
+    /// Innermost first, through inlined and real calls. Without line info it holds function names alone.
+    pub stack: Vec<Frame>,
+    pub block: [u32; 3],
+    /// `None` where only the block is known.
+    pub thread: Option<[u32; 3]>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// As PTX spells it, so usually mangled.
+    pub function: String,
+    pub file: Option<String>,
+    /// Lines and columns count from 1; 0 means unknown.
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// The access leaves the object that its pointer was derived from.
+    OutOfBounds {
+        access: Access,
+        object: Object,
+    },
+    UseAfterFree {
+        access: Access,
+        object: Object,
+    },
+    /// The address belongs to no device object: null, host memory or garbage.
+    WildAddress {
+        access: Access,
+        parameter: Option<u32>,
+    },
+    Misaligned {
+        access: Access,
+        object: Option<Object>,
+    },
+    /// A store to constant or read-only memory, or any access to a mapping that grants none.
+    Forbidden {
+        access: Access,
+        object: Object,
+    },
+    /// The object lives on another device, and peer access is off.
+    WrongDevice {
+        access: Access,
+        object: Object,
+    },
+    /// `free` in device code, of anything but the start of a live block of the device heap.
+    BadDeviceFree {
+        address: u64,
+        object: Option<Object>,
+        already_freed: bool,
+    },
+    /// An indirect call through a value that is no function of the right shape.
+    BadCall {
+        target: u64,
+    },
+    StackOverflow {
+        depth: u32,
+    },
+    Assert {
+        condition: String,
+        file: String,
+        line: u32,
+        function: String,
+    },
+    Trap,
+    /// The fault's actor is the load that first read the bytes.
+    Uninitialised {
+        access: Access,
+        object: Object,
+        used: Use,
+        written: Written,
+    },
+    /// The fault's actor made `access`; nothing orders it with `other`'s.
+    Race {
+        access: Access,
+        object: Object,
+        other: Actor,
+        other_kind: AccessKind,
+        excuse: Option<Excuse>,
+    },
+    /// Threads of one block wait at different barrier instructions.
+    DivergentBarrier {
+        other: Actor,
+    },
+    /// A warp operation's mask omits a lane that executes it, or names one that never will.
+    BadWarpMask {
+        mask: u32,
+        arrived: u32,
+    },
+    /// No thread of the launch can ever go on. `others` wait at other places.
+    Deadlock {
+        waiting: Wait,
+        others: Vec<(Actor, Wait)>,
+    },
+    /// The user's time limit ran out while the thread was here.
+    Interrupted,
+    /// cuvet cannot run this instruction. It is no verdict on the program.
+    Unsupported {
+        what: String,
+    },
+}
+
+/// The error that real hardware raises, which then sticks to the context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HardwareError {
+    IllegalAddress,
+    MisalignedAddress,
+    InvalidPc,
+    Assert,
+    LaunchFailure,
+}
+
+impl Cause {
+    /// What a GPU would certainly raise. Overruns and stale pointers often pass there, so they raise nothing.
+    pub fn hardware_error(&self) -> Option<HardwareError> {
+        match self {
+            Cause::WildAddress { .. }
+            | Cause::Forbidden { .. }
+            | Cause::WrongDevice { .. }
+            | Cause::StackOverflow { .. } => Some(HardwareError::IllegalAddress),
+            Cause::Misaligned { .. } => Some(HardwareError::MisalignedAddress),
+            Cause::BadCall { .. } => Some(HardwareError::InvalidPc),
+            Cause::Assert { .. } => Some(HardwareError::Assert),
+            Cause::Trap | Cause::Deadlock { .. } | Cause::Interrupted => Some(HardwareError::LaunchFailure),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub kind: AccessKind,
+    pub address: u64,
+    pub size: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum AccessKind {
+    Read,
+    Write,
+    Atomic,
+}
+
+/// Something with bounds. `base` is in the same address space as the access that names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub base: u64,
+    pub size: u64,
+}
+
+/// Names are as PTX spells them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    /// Memory from the host API, which the ledger knows by its base. `parameter` is the index of the kernel
+    /// parameter that the pointer came from, where that is known.
+    Allocation {
+        parameter: Option<u32>,
+    },
+    /// A block from `malloc` in device code.
+    DeviceHeap {
+        allocated: Vec<Frame>,
+        freed: Vec<Frame>,
+    },
+    GlobalVariable(String),
+    ConstVariable(String),
+    SharedVariable(String),
+    /// The `extern __shared__` array, sized by the launch.
+    DynamicShared(String),
+    /// All locals of the named function, which the compiler has merged.
+    LocalFrame(String),
+    LocalVariable(String),
+    Parameter(String),
+}
+
+/// How uninitialised bytes came to matter.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Use {
+    Branch(Vec<Frame>),
+    Address(Vec<Frame>),
+    /// A value computed from them was printed by the kernel.
+    Printed(Vec<Frame>),
+    /// A value computed from them was copied to the host, or stored in memory that the host reads.
+    ReachedHost,
+}
+
+/// How much of an object had been written when it was read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    pub bytes: u64,
+    /// The length of the unbroken written run at the object's start.
+    pub prefix: u64,
+}
+
+/// Why a race is a warning and not an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Excuse {
+    SameValue,
+    /// Volatile accesses by lanes of one warp: code that counts on lockstep execution.
+    WarpSynchronous,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Barrier {
+        id: u32,
+    },
+    Warp {
+        mask: u32,
+    },
+    /// A loop that polls memory which nothing will change.
+    Spin,
+}

@@ -1,0 +1,352 @@
+//! A PTX module with its names resolved.
+//!
+//! Instructions stay close to their text (an opcode, modifiers and operands), so one that cuvet has never heard of
+//! still parses and prints, and costs only the kernel that executes it.
+
+use smol_str::SmolStr;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Module {
+    pub version: (u32, u32),
+    /// The words after `.target`, such as `sm_75` and `debug`.
+    pub target: Vec<SmolStr>,
+    pub address_size: u32,
+    pub variables: Vec<Variable>,
+    /// A declaration and its later definition are one entry.
+    pub functions: Vec<Function>,
+    /// The `.file` table: index and path.
+    pub files: Vec<(u32, String)>,
+    /// Every distinct `.loc`.
+    pub locations: Vec<Location>,
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// Indexes [`Module::variables`].
+    GlobalId
+    /// Indexes [`Module::functions`].
+    FunctionId
+    /// Indexes [`Module::locations`].
+    LocationId
+    /// Indexes [`Function::variables`].
+    VariableId
+    /// Indexes [`Function::registers`].
+    RegisterId
+    /// Indexes [`Function::labels`].
+    LabelId
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub file: u32,
+    pub line: u32,
+    pub column: u32,
+    /// The mangled name of the inlined function that holds this line.
+    pub function: Option<SmolStr>,
+    pub inlined_at: Option<LocationId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Linkage {
+    #[default]
+    Internal,
+    Visible,
+    Weak,
+    Common,
+    Extern,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// Only for the `.reg` parameters of a function.
+    Reg,
+    Global,
+    Const,
+    Shared,
+    Local,
+    Param,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    Pred,
+    B8,
+    B16,
+    B32,
+    B64,
+    B128,
+    U8,
+    U16,
+    U32,
+    U64,
+    S8,
+    S16,
+    S32,
+    S64,
+    F16,
+    F16x2,
+    Bf16,
+    Bf16x2,
+    Tf32,
+    F32,
+    F64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    pub name: SmolStr,
+    pub linkage: Linkage,
+    pub space: Space,
+    pub element: Type,
+    /// The declared alignment, or the element's size.
+    pub align: u32,
+    /// The number of elements of an array or vector; 0 for `name[]`, and `None` for a scalar.
+    pub length: Option<u64>,
+    pub managed: bool,
+    pub initializer: Option<Initializer>,
+}
+
+/// Initial contents. Bytes past the end of `bytes` are zero.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Initializer {
+    pub bytes: Vec<u8>,
+    pub relocations: Vec<Relocation>,
+}
+
+/// Eight bytes of an initializer that hold an address.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Relocation {
+    pub offset: u64,
+    pub target: Symbol,
+    pub addend: i64,
+    /// Written `generic(name)`: the generic address and not the one in the target's own space.
+    pub generic: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Function {
+    pub name: SmolStr,
+    pub linkage: Linkage,
+    pub is_kernel: bool,
+    pub returns: Vec<VariableId>,
+    pub parameters: Vec<VariableId>,
+    /// `.maxntid 256, 1, 1` and its like, without the dot.
+    pub directives: Vec<(SmolStr, Vec<u32>)>,
+    /// Parameters, results, and variables declared in the body at any depth of braces.
+    pub variables: Vec<Variable>,
+    /// The registers that the body uses. A vector register is one entry for each element.
+    pub registers: Vec<Register>,
+    pub labels: Vec<Label>,
+    /// `None` for a function that is only declared.
+    pub body: Option<Vec<Statement>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Register {
+    pub name: SmolStr,
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Label {
+    pub name: SmolStr,
+    pub kind: LabelKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum LabelKind {
+    Code,
+    /// `.branchtargets`, for `brx.idx`.
+    BranchTargets(Vec<LabelId>),
+    /// `.callprototype`, for an indirect call.
+    Prototype {
+        returns: Vec<Variable>,
+        parameters: Vec<Variable>,
+    },
+    /// `.calltargets`, for an indirect call.
+    CallTargets(Vec<FunctionId>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    Label(LabelId),
+    Instruction(Instruction),
+    Pragma(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction {
+    pub guard: Option<Guard>,
+    /// `ld` in `ld.global.v2.f32`.
+    pub opcode: SmolStr,
+    /// `global`, `v2` and `f32`, in order and without dots.
+    pub modifiers: Vec<SmolStr>,
+    /// A `call` always has results, callee and arguments (the lists may be empty), then its prototype if indirect.
+    pub operands: Vec<Operand>,
+    pub location: Option<LocationId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub predicate: RegisterId,
+    pub negated: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Symbol {
+    Global(GlobalId),
+    Variable(VariableId),
+    Function(FunctionId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operand {
+    Register(RegisterId),
+    /// `!%p`
+    Not(RegisterId),
+    /// `%r1.b0`, `%r1.h10` or `-%r1` in a video instruction. The selector may be empty.
+    Selected {
+        register: RegisterId,
+        selector: SmolStr,
+        negated: bool,
+    },
+    /// `%tid.x`, spelled `tid.x`.
+    Special(SmolStr),
+    /// An integer constant expression, `WARP_SZ` included.
+    Int(i64),
+    /// The bits of a `0f` literal.
+    F32(u32),
+    /// The bits of a `0d` or decimal literal.
+    F64(u64),
+    /// The address of a symbol, plus an offset.
+    Symbol(Symbol, i64),
+    Label(LabelId),
+    /// `[base+offset]`
+    Address(Base, i64),
+    /// `{a, b}`
+    Vector(Vec<Operand>),
+    /// `(a, b)` in a call.
+    List(Vec<Operand>),
+    /// `a|b`: two results.
+    Pair(Box<Operand>, Box<Operand>),
+    /// `[handle, {x, y}]` of a texture, surface or tensor.
+    Indexed(Vec<Operand>),
+    /// `_`
+    Sink,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Register(RegisterId),
+    Symbol(Symbol),
+    Absolute,
+}
+
+impl Type {
+    const NAMES: [(Type, &'static str); 21] = [
+        (Type::Pred, "pred"),
+        (Type::B8, "b8"),
+        (Type::B16, "b16"),
+        (Type::B32, "b32"),
+        (Type::B64, "b64"),
+        (Type::B128, "b128"),
+        (Type::U8, "u8"),
+        (Type::U16, "u16"),
+        (Type::U32, "u32"),
+        (Type::U64, "u64"),
+        (Type::S8, "s8"),
+        (Type::S16, "s16"),
+        (Type::S32, "s32"),
+        (Type::S64, "s64"),
+        (Type::F16, "f16"),
+        (Type::F16x2, "f16x2"),
+        (Type::Bf16, "bf16"),
+        (Type::Bf16x2, "bf16x2"),
+        (Type::Tf32, "tf32"),
+        (Type::F32, "f32"),
+        (Type::F64, "f64"),
+    ];
+
+    pub fn from_name(name: &str) -> Option<Type> {
+        Type::NAMES.iter().find(|(_, known)| *known == name).map(|(ty, _)| *ty)
+    }
+
+    pub fn name(self) -> &'static str {
+        Type::NAMES[self as usize].1
+    }
+
+    /// The size in bytes. A predicate counts as one.
+    pub fn size(self) -> u32 {
+        match self {
+            Type::Pred | Type::B8 | Type::U8 | Type::S8 => 1,
+            Type::B16 | Type::U16 | Type::S16 | Type::F16 | Type::Bf16 => 2,
+            Type::B32 | Type::U32 | Type::S32 | Type::F16x2 | Type::Bf16x2 | Type::Tf32 | Type::F32 => 4,
+            Type::B64 | Type::U64 | Type::S64 | Type::F64 => 8,
+            Type::B128 => 16,
+        }
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Type::S8 | Type::S16 | Type::S32 | Type::S64)
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Type::F16 | Type::F16x2 | Type::Bf16 | Type::Bf16x2 | Type::Tf32 | Type::F32 | Type::F64)
+    }
+}
+
+impl Variable {
+    pub fn size(&self) -> u64 {
+        u64::from(self.element.size()).saturating_mul(self.length.unwrap_or(1))
+    }
+}
+
+impl Function {
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.body.iter().flatten().filter_map(|statement| match statement {
+            Statement::Instruction(instruction) => Some(instruction),
+            _ => None,
+        })
+    }
+}
+
+impl Instruction {
+    pub fn has(&self, modifier: &str) -> bool {
+        self.modifiers.iter().any(|known| known == modifier)
+    }
+
+    /// The type modifiers, in order: for `cvt`, the result's and then the source's.
+    pub fn types(&self) -> impl Iterator<Item = Type> {
+        self.modifiers.iter().filter_map(|modifier| Type::from_name(modifier))
+    }
+
+    /// The first state space among the modifiers; `None` means a generic address.
+    pub fn space(&self) -> Option<Space> {
+        self.modifiers.iter().find_map(|modifier| match modifier.split("::").next() {
+            Some("global") => Some(Space::Global),
+            Some("const") => Some(Space::Const),
+            Some("shared") => Some(Space::Shared),
+            Some("local") => Some(Space::Local),
+            Some("param") => Some(Space::Param),
+            _ => None,
+        })
+    }
+
+    /// The opcode with its modifiers, as PTX spells them.
+    pub fn mnemonic(&self) -> String {
+        self.modifiers.iter().fold(self.opcode.to_string(), |text, modifier| text + "." + modifier)
+    }
+}
