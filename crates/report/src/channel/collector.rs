@@ -1,0 +1,113 @@
+//! The launcher's end of the channel.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::shared::{Mapping, RING_BYTES, SETTINGS_BYTES, Shared, load_text, store_text};
+use super::{Envelope, FindingId};
+use crate::Settings;
+
+pub struct Collector {
+    file: File,
+    shared: Mapping,
+}
+
+impl Collector {
+    pub fn new(settings: &Settings) -> io::Result<Collector> {
+        let settings = serde_json::to_vec(settings)?;
+        if settings.len() >= SETTINGS_BYTES {
+            return Err(io::Error::other(format!("the options take more than {SETTINGS_BYTES} bytes")));
+        }
+        // SAFETY: the name is a C string.
+        let descriptor = unsafe { libc::memfd_create(c"cuvet".as_ptr(), libc::MFD_CLOEXEC) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        let file = unsafe { File::from_raw_fd(descriptor) };
+        file.set_len(size_of::<Shared>() as u64)?;
+        let shared = Mapping::new(&file)?;
+        shared.initialise();
+        store_text(&shared.settings, &settings);
+        Ok(Collector { file, shared })
+    }
+
+    /// The value for `CHANNEL_VARIABLE`.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into()
+    }
+
+    /// Sleeps until a process waits for the launcher, `wake` is called or `limit` has passed, unless `ready`.
+    pub fn wait_unless(&self, limit: Duration, ready: impl FnOnce() -> bool) {
+        let unread = || self.shared.written.load(Ordering::Acquire) != self.shared.handled.load(Ordering::Relaxed);
+        self.shared.launcher_bell.wait_unless(limit, || unread() || ready());
+    }
+
+    /// Safe in a signal handler.
+    pub fn wake(&self) {
+        self.shared.launcher_bell.ring();
+    }
+
+    /// Hands over every message sent so far, and then lets their senders go on.
+    pub fn drain(&self, mut handle: impl FnMut(Envelope)) {
+        let start = self.shared.handled.load(Ordering::Relaxed);
+        let end = self.shared.written.load(Ordering::Acquire);
+        if start == end {
+            return;
+        }
+        // A wild store in the program can garble any of this.
+        let positions = (start..end).take(RING_BYTES as usize);
+        let bytes: Vec<u8> = positions.map(|at| self.shared.ring_byte(at).load(Ordering::Relaxed)).collect();
+        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(envelope) => handle(envelope),
+                Err(_) => _ = self.shared.lost.fetch_add(1, Ordering::Relaxed),
+            }
+        }
+        self.shared.handled.store(end, Ordering::Release);
+        self.shared.process_bell.ring();
+    }
+
+    /// How often the finding has recurred since it was sent, not counting `Message::Repeat`.
+    pub fn repeats(&self, id: FindingId) -> u64 {
+        self.shared.repeats.get(id.0 as usize).map_or(0, |counter| counter.load(Ordering::Relaxed))
+    }
+
+    /// How many messages could not be sent or read.
+    pub fn lost(&self) -> u64 {
+        self.shared.lost.load(Ordering::Relaxed)
+    }
+
+    /// Whether any process has connected.
+    pub fn entered(&self) -> bool {
+        self.shared.entered.load(Ordering::Relaxed)
+    }
+
+    pub fn cuda_used(&self) -> bool {
+        self.shared.cuda_used.load(Ordering::Relaxed)
+    }
+
+    /// Asks running kernels to stop and say where they are.
+    pub fn interrupt(&self) {
+        self.shared.interrupted.store(true, Ordering::Relaxed);
+    }
+
+    /// While any kernel runs: the number of the latest launch, and its kernel's name.
+    pub fn running_kernel(&self) -> Option<(u64, String)> {
+        (self.shared.running_kernels.load(Ordering::Relaxed) > 0).then(|| {
+            let name = String::from_utf8_lossy(&load_text(&self.shared.kernel)).into_owned();
+            (self.shared.launches.load(Ordering::Relaxed), name)
+        })
+    }
+}
+
+impl Drop for Collector {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Ordering::Relaxed);
+        self.shared.process_bell.ring();
+    }
+}

@@ -1,0 +1,47 @@
+//! The channel from checked processes to the launcher: one piece of shared memory, with a ring of messages.
+//!
+//! A process maps it once and needs no descriptor afterwards. A message is out of the process as soon as it is sent,
+//! and a repeat is one atomic addition, so no crash or kill loses either. The memory has no name in any file system,
+//! so nothing is left behind.
+
+mod collector;
+mod reporter;
+mod shared;
+
+use serde::{Deserialize, Serialize};
+
+pub use collector::Collector;
+pub use reporter::{Reporter, RunningKernel};
+
+use crate::{Finding, Gap, Operation, Related};
+
+/// The environment variable that holds the channel's path.
+pub const CHANNEL_VARIABLE: &str = "CUVET_CHANNEL";
+
+/// Names a finding among those of all processes of a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FindingId(u64);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Message {
+    Finding(FindingId, Box<Finding>),
+    /// More occurrences of a finding for which no shared counter was left.
+    Repeat(FindingId, u64),
+    /// A later error that follows from the finding.
+    Consequence {
+        of: FindingId,
+        note: String,
+        place: Option<Related>,
+    },
+    Unsupported(Gap),
+    Unchecked(Gap),
+    /// cuvet's own fault, such as a panic.
+    InternalError(String),
+    Operation(Box<Operation>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    pub pid: u32,
+    pub message: Message,
+}

@@ -1,0 +1,139 @@
+//! The checked process's end of the channel. It is safe to use from any thread, and after a fork.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::shared::{Mapping, RING_BYTES, load_text, store_text};
+use super::{CHANNEL_VARIABLE, Envelope, FindingId, Message};
+use crate::{Finding, Gap, Operation, Related, Settings};
+
+pub struct Reporter {
+    shared: Mapping,
+    settings: Settings,
+}
+
+impl Reporter {
+    /// Joins the run that the environment names, and tells its launcher that cuvet is inside a process.
+    /// `None` if there is no such run, or it is over.
+    pub fn connect() -> Option<Reporter> {
+        Reporter::open(Path::new(&std::env::var_os(CHANNEL_VARIABLE)?)).ok()
+    }
+
+    pub fn open(channel: &Path) -> io::Result<Reporter> {
+        let shared = Mapping::new(&File::options().read(true).write(true).open(channel)?)?;
+        let settings = serde_json::from_slice(&load_text(&shared.settings))?;
+        shared.entered.store(true, Ordering::Relaxed);
+        Ok(Reporter { shared, settings })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Cheap enough for every call. A run in which nobody calls this has checked nothing, and fails.
+    pub fn cuda_used(&self) {
+        if !self.shared.cuda_used.load(Ordering::Relaxed) {
+            self.shared.cuda_used.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Set when `--timeout` runs out. Kernels then have a moment to say where they are before the process is killed.
+    pub fn interrupted(&self) -> &AtomicBool {
+        &self.shared.interrupted
+    }
+
+    /// Returns once the finding is printed, so that it stands in order with the program's output.
+    pub fn finding(&self, finding: Finding) -> FindingId {
+        let id = FindingId(self.shared.findings.fetch_add(1, Ordering::Relaxed));
+        self.send(Message::Finding(id, Box::new(finding)), true);
+        id
+    }
+
+    /// Adds to a finding's count.
+    pub fn repeat(&self, id: FindingId, times: u64) {
+        match self.shared.repeats.get(id.0 as usize) {
+            Some(counter) => _ = counter.fetch_add(times, Ordering::Relaxed),
+            None => self.send(Message::Repeat(id, times), false),
+        }
+    }
+
+    /// Folds a later error into the finding that it follows from. The launcher drops repeats of a note.
+    pub fn consequence(&self, of: FindingId, note: String, place: Option<Related>) {
+        self.send(Message::Consequence { of, note, place }, true);
+    }
+
+    /// The launcher drops repeats of a gap.
+    pub fn unsupported(&self, gap: Gap) {
+        self.send(Message::Unsupported(gap), true);
+    }
+
+    pub fn unchecked(&self, gap: Gap) {
+        self.send(Message::Unchecked(gap), true);
+    }
+
+    pub fn internal_error(&self, description: String) {
+        self.send(Message::InternalError(description), true);
+    }
+
+    /// Wanted only under `Settings::trace`.
+    pub fn operation(&self, operation: Operation) {
+        self.send(Message::Operation(Box::new(operation)), self.settings.live_trace);
+    }
+
+    /// Shows the kernel on the progress line while the result lives. Cheap enough for every launch.
+    pub fn running_kernel(&self, name: &str) -> RunningKernel<'_> {
+        store_text(&self.shared.kernel, name.as_bytes());
+        self.shared.launches.fetch_add(1, Ordering::Relaxed);
+        self.shared.running_kernels.fetch_add(1, Ordering::Relaxed);
+        RunningKernel(self)
+    }
+
+    fn send(&self, message: Message, wait: bool) {
+        let line = serde_json::to_vec(&Envelope { pid: std::process::id(), message }).ok();
+        let fitting = line.filter(|line| (line.len() as u64) < RING_BYTES);
+        match fitting.and_then(|line| self.shared.as_writer(|| self.append(&line)).flatten()) {
+            Some(end) if wait => _ = self.await_handled(end),
+            Some(_) => {}
+            None => _ = self.shared.lost.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    /// Returns the position of the line's end.
+    fn append(&self, line: &[u8]) -> Option<u64> {
+        let start = self.shared.written.load(Ordering::Relaxed);
+        let end = start + line.len() as u64 + 1;
+        self.await_handled(end.saturating_sub(RING_BYTES))?;
+        for (position, &byte) in (start..).zip(line.iter().chain(b"\n")) {
+            self.shared.ring_byte(position).store(byte, Ordering::Relaxed);
+        }
+        self.shared.written.store(end, Ordering::Release);
+        Some(end)
+    }
+
+    /// `None` if the launcher is gone.
+    fn await_handled(&self, position: u64) -> Option<()> {
+        let handled = || self.shared.handled.load(Ordering::Acquire) >= position;
+        while !handled() {
+            // SAFETY: signal 0 only asks whether the process exists.
+            let missing = unsafe { libc::kill(self.shared.launcher.load(Ordering::Relaxed) as i32, 0) } != 0
+                && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
+            if missing || self.shared.closed.load(Ordering::Relaxed) {
+                return None;
+            }
+            self.shared.launcher_bell.ring();
+            self.shared.process_bell.wait_unless(Duration::from_millis(200), handled);
+        }
+        Some(())
+    }
+}
+
+pub struct RunningKernel<'a>(&'a Reporter);
+
+impl Drop for RunningKernel<'_> {
+    fn drop(&mut self) {
+        self.0.shared.running_kernels.fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,15 @@
+//! Findings as data, and the channel that carries them from checked processes to the launcher.
+//!
+//! Nothing here knows how a finding was found. The renderers are in `cuvet-render`, outside the checked process.
+
+mod channel;
+mod finding;
+mod kind;
+mod operation;
+mod settings;
+
+pub use channel::{CHANNEL_VARIABLE, Collector, Envelope, FindingId, Message, Reporter, RunningKernel};
+pub use finding::{Finding, Gap, Location, Picture, Related, Role, Severity, Space};
+pub use kind::Kind;
+pub use operation::{Effect, Operation};
+pub use settings::{Checks, Device, Lang, Settings};
