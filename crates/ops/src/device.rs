@@ -1,0 +1,63 @@
+//! What passes between a device and whoever watches its operations.
+
+use std::sync::Arc;
+
+use cuvet_fault::Fault;
+
+use crate::{Address, CallId, Handle, Kernel, MemoryKind, Stream};
+
+/// What a device knows that operations do not say. No question changes what the program can see.
+pub trait Device: Send + Sync {
+    /// The calling thread's context. A runtime call makes the primary one current if there is none.
+    fn current_context(&self) -> Option<Handle>;
+
+    /// The primary context of a device, while it is active.
+    fn primary_context(&self, device: u32) -> Option<Handle>;
+
+    /// The number of the device that a context is on.
+    fn device_of(&self, context: Handle) -> Option<u32>;
+
+    /// The kernel behind a host stub's address or a handle.
+    fn kernel(&self, function: Handle) -> Option<Arc<Kernel>>;
+
+    /// The device variable whose host shadow starts at `symbol`, in the current context.
+    fn symbol(&self, symbol: Address) -> Option<Variable>;
+
+    /// The live memory around `address` that the device knows, whatever call it came from.
+    fn memory_at(&self, address: Address) -> Option<Extent>;
+
+    /// The size in bytes of an array's elements.
+    fn array_element_size(&self, array: Handle) -> Option<u64>;
+
+    /// Whether work put on `stream` goes into a graph and does not run now.
+    fn is_capturing(&self, stream: Stream) -> bool;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable {
+    /// As PTX spells it.
+    pub name: String,
+    pub address: Address,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub base: Address,
+    pub size: u64,
+    /// Registered host memory counts as pinned.
+    pub kind: MemoryKind,
+}
+
+/// Hears, on any thread, what a device learns as work runs.
+pub trait Observer: Send + Sync {
+    /// The work of `call` met these faults. They arrive before any wait for that work returns. A call that made a
+    /// graph node can be named at each launch of the graph.
+    fn faults(&self, call: CallId, faults: Vec<Fault>);
+
+    /// cuvet cannot run `what`. It is no verdict on the program.
+    fn unsupported(&self, what: &str, remedy: Option<&str>);
+
+    /// `what` ran without checks.
+    fn unchecked(&self, what: &str, reason: &str, remedy: Option<&str>);
+}

@@ -1,0 +1,55 @@
+//! Kernel launches.
+
+use std::sync::Arc;
+
+use crate::{Address, Handle, Stream};
+
+/// The limits on a launch that every supported GPU shares.
+pub mod limits {
+    pub const THREADS_PER_BLOCK: u32 = 1024;
+    pub const BLOCK: [u32; 3] = [1024, 1024, 64];
+    pub const GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+    /// Shared memory for a block, static and dynamic together, unless the kernel has opted in to more.
+    pub const SHARED_BYTES: u64 = 48 << 10;
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch<'a> {
+    /// As the program passed it: a host stub's address or a handle.
+    pub function: Handle,
+    /// `None` if the device knows no such kernel.
+    pub kernel: Option<Arc<Kernel>>,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u64,
+    pub stream: Stream,
+    pub cooperative: bool,
+    /// The arguments, laid out by [`Kernel::parameters`]. Empty if the kernel is unknown.
+    pub arguments: &'a [u8],
+    /// For a `<<<>>>`, the address to which its `__cudaPushCallConfiguration` returned: the launch's own line.
+    pub site: Option<Address>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Kernel {
+    /// As PTX spells it, so usually mangled.
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+    pub static_shared: u64,
+    /// The most dynamic shared memory that a launch may ask for at present.
+    pub max_dynamic_shared: u64,
+    /// The most threads in a block, which `__launch_bounds__` can lower.
+    pub max_threads: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub offset: u32,
+    pub size: u32,
+}
+
+impl Kernel {
+    pub fn argument_bytes(&self) -> usize {
+        self.parameters.last().map_or(0, |last| last.offset as usize + last.size as usize)
+    }
+}

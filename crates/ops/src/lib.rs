@@ -1,0 +1,16 @@
+//! The operations that CUDA's runtime and driver calls decode into.
+//!
+//! A check written over these serves both APIs and both devices. This crate knows no device and no rule.
+
+mod device;
+mod error;
+mod error_names;
+mod launch;
+mod op;
+mod transfer;
+
+pub use device::{Device, Extent, Observer, Variable};
+pub use error::{Error, Result};
+pub use launch::{Kernel, Launch, Parameter, limits};
+pub use op::{Address, Allocate, Api, Call, CallId, Handle, MemoryKind, Op, Outcome, Release, Stream, Target};
+pub use transfer::{Direction, Fill, Pitched, Place, Transfer};
