@@ -1,0 +1,216 @@
+//! The path of every call: ask the checker, carry the call out, tell the checker.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cuvet_cpu::Cpu;
+use cuvet_ops::{Api, Call, CallId, Device, Error, Handle, Op, Outcome, Result, Stream};
+
+use crate::entry::Entry;
+use crate::{forward, watch};
+
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    /// The runtime's last error. On a GPU it holds only refusals, of which the real runtime has not heard.
+    static LAST_ERROR: Cell<Option<Error>> = const { Cell::new(None) };
+}
+
+static CPU: OnceLock<Cpu> = OnceLock::new();
+
+/// The CPU device, made at its first use.
+pub(crate) fn cpu() -> &'static Cpu {
+    CPU.get_or_init(|| Cpu::new(watch::cpu_config(), watch::observer()))
+}
+
+/// The device that the program runs on.
+pub(crate) fn device() -> &'static dyn Device {
+    if watch::on_gpu() { forward::device() } else { cpu() }
+}
+
+/// What a C function returns.
+pub(crate) trait Answer {
+    type Value;
+
+    fn from_result(result: Result<Self::Value>) -> Self;
+}
+
+/// A `cudaError_t` or a `CUresult`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Status(pub u32);
+
+impl Answer for Status {
+    type Value = ();
+
+    fn from_result(result: Result<()>) -> Status {
+        Status(result.err().map_or(0, |error| error.0))
+    }
+}
+
+/// The answer of a function that has no way to fail.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Plain<T>(pub T);
+
+impl<T: Default> Answer for Plain<T> {
+    type Value = T;
+
+    fn from_result(result: Result<T>) -> Plain<T> {
+        Plain(result.unwrap_or_default())
+    }
+}
+
+/// One call of an entry point.
+pub(crate) struct Invocation<'a, A = Status> {
+    pub entry: &'static Entry,
+    /// On a GPU, calls the real function with the original arguments.
+    real: Option<&'a dyn Fn() -> A>,
+    watched: Cell<bool>,
+}
+
+/// Runs an entry point's body, unless the call is made on behalf of another. No panic gets past this.
+pub(crate) fn enter<A: Answer>(
+    entry: &'static Entry,
+    call_real: &dyn Fn(usize) -> A,
+    body: &dyn Fn(&Invocation<A>) -> Result<A::Value>,
+) -> A {
+    let nested = INSIDE.replace(true);
+    let answer = catch_unwind(AssertUnwindSafe(|| {
+        if !watch::on_gpu() {
+            let call = Invocation { entry, real: None, watched: Cell::new(false) };
+            let result = body(&call).map_err(|error| error.for_api(entry.api));
+            if let (Err(error), false) = (&result, call.watched.get()) {
+                // The arguments could not be decoded, and the checker has yet to hear of the call.
+                _ = call.watched_as(Op::Other, &|_| Err(*error));
+            }
+            return A::from_result(result);
+        }
+        let Some(real) = forward::real(entry) else { return A::from_result(Err(Error::NOT_SUPPORTED)) };
+        if nested {
+            return call_real(real);
+        }
+        let call = Invocation { entry, real: Some(&|| call_real(real)), watched: Cell::new(false) };
+        match body(&call) {
+            // What cuvet cannot decode is left for the real function to judge.
+            Err(_) if !call.watched.get() => call_real(real),
+            result => A::from_result(result),
+        }
+    }));
+    INSIDE.set(nested);
+    answer.unwrap_or_else(|_| {
+        watch::panicked(entry.name);
+        A::from_result(Err(Error::UNKNOWN))
+    })
+}
+
+impl<A> Invocation<'_, A> {
+    /// Has the checker see `op` before and after `carry_out`, which does not run if the checker refuses.
+    fn watched_as(&self, op: Op, carry_out: &dyn Fn(&Call) -> Result<Outcome>) -> Result<()> {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        self.watched.set(true);
+        let Entry { name, api, .. } = *self.entry;
+        let call = Call { id: CallId(LAST_ID.fetch_add(1, Ordering::Relaxed) + 1), name, api, op };
+        let (result, refused) = watch::around(&call, &|| carry_out(&call).map_err(|error| error.for_api(api)));
+        if let Err(error) = result
+            && api == Api::Runtime
+            && (refused || self.real.is_none())
+            && error != Error::NOT_READY
+            && !matches!(call.op, Op::LastError { .. })
+        {
+            LAST_ERROR.set(Some(error));
+        }
+        result.map(drop)
+    }
+
+    pub fn stream(&self, handle: Handle) -> Stream {
+        match handle.0 {
+            0 if self.entry.per_thread => Stream::PerThread,
+            0 | 1 => Stream::Legacy,
+            2 => Stream::PerThread,
+            _ => Stream::Created(handle),
+        }
+    }
+}
+
+impl<T> Invocation<'_, Plain<T>> {
+    /// The real function's answer on a GPU, or else `on_cpu`'s. The checker does not hear of the call.
+    pub fn unwatched(&self, on_cpu: impl FnOnce() -> T) -> Result<T> {
+        Ok(self.real.map_or_else(on_cpu, |real| real().0))
+    }
+
+    /// Tells the checker of something that has happened.
+    pub fn announce(&self, op: Op) {
+        _ = self.watched_as(op, &|_| Ok(Outcome::NONE));
+    }
+}
+
+impl Invocation<'_> {
+    /// Checks `op` and has the device carry it out.
+    pub fn perform(&self, op: Op) -> Result<()> {
+        self.perform_with(op, &|cpu, call| cpu.execute(call))
+    }
+
+    /// A call that no rule looks into.
+    pub fn on_cpu(&self, action: &dyn Fn(&'static Cpu) -> Result<()>) -> Result<()> {
+        self.perform_with(Op::Other, &|cpu, _| action(cpu).map(|()| Outcome::NONE))
+    }
+
+    /// Checks `op`, for which the CPU device needs more than the operation says.
+    pub fn perform_with(&self, op: Op, on_cpu: &dyn Fn(&'static Cpu, &Call) -> Result<Outcome>) -> Result<()> {
+        self.watched_as(op, &|call| {
+            let outputs = call.op.outputs().map(|address| address as *mut u64);
+            let Some(real) = self.real else {
+                let result = on_cpu(cpu(), call);
+                let stored = match (result, &call.op) {
+                    (Ok(Outcome { value, second }), _) => &[value, second][..],
+                    (Err(Error::OUT_OF_MEMORY), Op::Allocate(_)) => &[0],
+                    (Err(_), _) => &[],
+                };
+                for (out, &word) in outputs.iter().zip(stored).filter(|(out, _)| !out.is_null()) {
+                    // SAFETY: the program passed `out` to be written, and the checker has not refused it.
+                    unsafe { out.write_unaligned(word) };
+                }
+                return result;
+            };
+            Error::check(real().0)?;
+            // SAFETY: the real function has just written there.
+            let [value, second] = outputs.map(|out| if out.is_null() { 0 } else { unsafe { out.read_unaligned() } });
+            Ok(Outcome { value, second })
+        })
+    }
+
+    /// `cudaGetLastError` and `cudaPeekAtLastError`.
+    pub fn last_error(&self, clears: bool) -> Result<()> {
+        self.watched_as(Op::LastError { clears }, &|_| {
+            let own = if clears { LAST_ERROR.take() } else { LAST_ERROR.get() };
+            self.real.map_or(Ok(()), |real| Error::check(real().0))?;
+            own.map_or(Ok(Outcome::NONE), Err)
+        })
+    }
+}
+
+/// Where a call goes that cuvet has no signature for.
+#[repr(C)]
+pub(crate) struct Route {
+    /// The function to jump to, or 0.
+    real: usize,
+    /// What to return if there is none.
+    status: u64,
+}
+
+pub(crate) extern "C" fn route_unknown(entry: &'static Entry) -> Route {
+    let refusal = Route { real: 0, status: Error::NOT_SUPPORTED.0.into() };
+    let route = catch_unwind(|| {
+        if watch::on_gpu() {
+            return forward::real(entry);
+        }
+        watch::observer().unsupported(entry.name, None);
+        if entry.api == Api::Runtime {
+            LAST_ERROR.set(Some(Error::NOT_SUPPORTED));
+        }
+        None
+    });
+    route.inspect_err(|_| watch::panicked(entry.name)).ok().flatten().map_or(refusal, |real| Route { real, status: 0 })
+}
