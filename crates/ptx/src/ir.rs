@@ -152,6 +152,18 @@ pub struct Function {
     pub labels: Vec<Label>,
     /// `None` for a function that is only declared.
     pub body: Option<Vec<Statement>>,
+    /// The source variables inside the `.local` depot, by offset and disjoint. Only `-G` records them, and the
+    /// compiler's temporaries lie between them.
+    pub locals: Vec<Local>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Local {
+    /// As the source spells it.
+    pub name: SmolStr,
+    pub depot: VariableId,
+    pub offset: u64,
+    pub size: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -255,6 +267,54 @@ pub enum Base {
     Absolute,
 }
 
+impl Space {
+    pub fn from_name(name: &str) -> Option<Space> {
+        [Space::Reg, Space::Global, Space::Const, Space::Shared, Space::Local, Space::Param]
+            .into_iter()
+            .find(|space| space.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Space::Reg => "reg",
+            Space::Global => "global",
+            Space::Const => "const",
+            Space::Shared => "shared",
+            Space::Local => "local",
+            Space::Param => "param",
+        }
+    }
+}
+
+impl Operand {
+    /// Calls `visit` on each operand that holds no other, in order.
+    pub fn leaves<'a>(&'a self, visit: &mut impl FnMut(&'a Operand)) {
+        match self {
+            Operand::Vector(items) | Operand::List(items) | Operand::Indexed(items) => {
+                items.iter().for_each(|item| item.leaves(visit));
+            }
+            Operand::Pair(first, second) => {
+                first.leaves(visit);
+                second.leaves(visit);
+            }
+            leaf => visit(leaf),
+        }
+    }
+
+    pub fn leaves_mut(&mut self, visit: &mut impl FnMut(&mut Operand)) {
+        match self {
+            Operand::Vector(items) | Operand::List(items) | Operand::Indexed(items) => {
+                items.iter_mut().for_each(|item| item.leaves_mut(visit));
+            }
+            Operand::Pair(first, second) => {
+                first.leaves_mut(visit);
+                second.leaves_mut(visit);
+            }
+            leaf => visit(leaf),
+        }
+    }
+}
+
 impl Type {
     const NAMES: [(Type, &'static str); 21] = [
         (Type::Pred, "pred"),
@@ -315,6 +375,19 @@ impl Variable {
 }
 
 impl Function {
+    /// The register that holds a `.reg` parameter or result. The body names only the register.
+    pub fn register_of(&self, variable: VariableId) -> Option<RegisterId> {
+        let variable = self.variables.get(variable.index()).filter(|variable| variable.space == Space::Reg)?;
+        self.registers.iter().position(|register| register.name == variable.name).map(|at| RegisterId(at as u32))
+    }
+
+    pub fn instructions_mut(&mut self) -> impl Iterator<Item = &mut Instruction> {
+        self.body.iter_mut().flatten().filter_map(|statement| match statement {
+            Statement::Instruction(instruction) => Some(instruction),
+            _ => None,
+        })
+    }
+
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
         self.body.iter().flatten().filter_map(|statement| match statement {
             Statement::Instruction(instruction) => Some(instruction),
@@ -335,14 +408,7 @@ impl Instruction {
 
     /// The first state space among the modifiers; `None` means a generic address.
     pub fn space(&self) -> Option<Space> {
-        self.modifiers.iter().find_map(|modifier| match modifier.split("::").next() {
-            Some("global") => Some(Space::Global),
-            Some("const") => Some(Space::Const),
-            Some("shared") => Some(Space::Shared),
-            Some("local") => Some(Space::Local),
-            Some("param") => Some(Space::Param),
-            _ => None,
-        })
+        self.modifiers.iter().find_map(|modifier| Space::from_name(modifier.split(':').next()?))
     }
 
     /// The opcode with its modifiers, as PTX spells them.
