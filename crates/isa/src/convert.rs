@@ -1,0 +1,198 @@
+//! `cvt`: between integers, between floating-point formats, and across.
+
+use cuvet_ptx::Type;
+
+use crate::float::is_packed;
+use crate::form::Form;
+use crate::semantics::{Semantics, Width};
+use crate::soft::{Exact, Format, Rounding, Value};
+
+/// A floating-point operand of `cvt`.
+#[derive(Clone, Copy)]
+struct Float {
+    register: Type,
+    format: Format,
+    /// The width of each element, if the register holds two.
+    pair: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Integer(Type),
+    Float(Float),
+}
+
+fn kind(name: &str) -> Option<Kind> {
+    let float = |register, format, pair| Some(Kind::Float(Float { register, format, pair }));
+    match name {
+        "e4m3x2" => float(Type::B16, Format::E4M3, Some(8)),
+        "e5m2x2" => float(Type::B16, Format::E5M2, Some(8)),
+        "tf32" => float(Type::B32, Format::TF32, None),
+        _ => {
+            let ty = Type::from_name(name)?;
+            Format::of(ty).map_or(Some(Kind::Integer(ty)), |format| float(ty, format, is_packed(ty).then_some(16)))
+        }
+    }
+}
+
+pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
+    if form.opcode != "cvt" {
+        return None;
+    }
+    if form.flag("pack") {
+        return pack(form);
+    }
+    let (to, from, ftz, sat) = (form.take(kind)?, form.take(kind)?, form.flag("ftz"), form.flag("sat"));
+    match (to, from) {
+        (Kind::Integer(to), Kind::Integer(from)) if sat => {
+            let (result, source) = (Width::of(to), Width::of(from));
+            Semantics::map([from], to, move |[a]| result.saturate(source.value(a)))
+        }
+        (Kind::Integer(to), Kind::Integer(from)) => Semantics::map([from], to, |[a]| a),
+        (Kind::Integer(to), Kind::Float(from @ Float { pair: None, .. })) => {
+            to_integer(to, from, form.rounding("i")?, ftz && from.format == Format::F32)
+        }
+        (Kind::Float(to @ Float { pair: None, .. }), Kind::Integer(from)) => {
+            from_integer(to, from, form.rounding("").unwrap_or(Rounding::Nearest), sat)
+        }
+        (Kind::Float(to), Kind::Float(from)) => between_floats(form, to, from, ftz, sat),
+        _ => None,
+    }
+}
+
+#[inline]
+fn to_whole(value: f64, rounding: Rounding) -> f64 {
+    match rounding {
+        Rounding::Nearest => value.round_ties_even(),
+        Rounding::NearestAway => value.round(),
+        Rounding::Zero => value.trunc(),
+        Rounding::Down => value.floor(),
+        Rounding::Up => value.ceil(),
+    }
+}
+
+fn to_integer(to: Type, from: Float, rounding: Rounding, ftz: bool) -> Option<Semantics> {
+    let (width, format) = (Width::of(to), from.format);
+    let for_nan = if format == Format::F64 || to.size() == 8 { width.mask / 2 + 1 } else { 0 };
+    Semantics::map([from.register], to, move |[a]| {
+        let value = format.to_f64(format.flush(a, ftz));
+        // Casts truncate by themselves.
+        let whole = if rounding == Rounding::Zero { value } else { to_whole(value, rounding) };
+        match to {
+            _ if value.is_nan() => for_nan,
+            Type::U64 => whole as u64,
+            _ => width.saturate(i128::from(whole as i64)),
+        }
+    })
+}
+
+fn from_integer(to: Float, from: Type, rounding: Rounding, sat: bool) -> Option<Semantics> {
+    let (width, format, result) = (Width::of(from), to.format, to.register);
+    let native = rounding == Rounding::Nearest && !sat && from != Type::U64;
+    match result {
+        Type::F32 if native => Semantics::map([from], result, |[a]| u64::from((a as i64 as f32).to_bits())),
+        Type::F64 if native => Semantics::map([from], result, |[a]| (a as i64 as f64).to_bits()),
+        _ => Semantics::map([from], result, move |[a]| {
+            let bits = format.round(Value::Finite(Exact::integer(width.value(a))), rounding);
+            if sat { format.saturate(bits) } else { bits }
+        }),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Conversion {
+    to: Format,
+    from: Format,
+    rounding: Rounding,
+    /// Round to a whole number.
+    whole: bool,
+    ftz: bool,
+    sat: bool,
+    relu: bool,
+    finite: bool,
+}
+
+impl Conversion {
+    fn apply(self, bits: u64) -> u64 {
+        let Conversion { to, from, rounding, .. } = self;
+        let bits = from.flush(bits, self.ftz && from == Format::F32);
+        let mut result = match from.unpack(bits) {
+            Value::Nan => self.nan(bits),
+            _ if self.whole => to.nearest(to_whole(from.to_f64(bits), rounding)),
+            value => to.round_flushing(value, rounding, self.ftz && to == Format::F32),
+        };
+        if self.finite && !from.is_nan(bits) {
+            result = result & to.sign() | to.magnitude(result).min(to.largest());
+        }
+        match result {
+            _ if self.sat => to.saturate(result),
+            _ if self.relu => to.rectify(result),
+            _ => result,
+        }
+    }
+
+    /// Conversions to and from double precision keep the sign and what fits of the payload.
+    fn nan(self, bits: u64) -> u64 {
+        let Conversion { to, from, .. } = self;
+        if to != Format::F64 && from != Format::F64 {
+            return to.nan();
+        }
+        let payload = bits << (64 - from.fraction_bits) >> (64 - to.fraction_bits);
+        to.quiet(to.infinity() | payload) | if bits & from.sign() == 0 { 0 } else { to.sign() }
+    }
+}
+
+fn between_floats(form: &mut Form, to: Float, from: Float, ftz: bool, sat: bool) -> Option<Semantics> {
+    let whole = form.rounding("i");
+    let rounding = whole.or_else(|| form.rounding("")).or_else(|| form.flag("rna").then_some(Rounding::NearestAway));
+    let conversion = Conversion {
+        to: to.format,
+        from: from.format,
+        rounding: rounding.unwrap_or(Rounding::Nearest),
+        whole: whole.is_some(),
+        ftz,
+        sat,
+        relu: form.flag("relu"),
+        finite: form.flag("satfinite"),
+    };
+    let (source, result) = (from.register, to.register);
+    let plain = conversion.rounding == Rounding::Nearest && !(conversion.whole || ftz || sat || conversion.relu);
+    match (to.pair, from.pair) {
+        (None, None) if plain && (result, source) == (Type::F64, Type::F32) => {
+            Semantics::map([source], result, move |[a]| match f32::from_bits(a as u32) {
+                value if value.is_nan() => conversion.nan(a),
+                value => f64::from(value).to_bits(),
+            })
+        }
+        (None, None) if plain && (result, source) == (Type::F32, Type::F64) => {
+            Semantics::map([source], result, move |[a]| match f64::from_bits(a) {
+                value if value.is_nan() => conversion.nan(a),
+                value => u64::from((value as f32).to_bits()),
+            })
+        }
+        (None, None) => {
+            // A tf32 value sits in the upper bits of its register.
+            let shift = if to.format == Format::TF32 { 13 } else { 0 };
+            Semantics::map([source], result, move |[a]| conversion.apply(a) << shift)
+        }
+        (Some(width), None) => {
+            Semantics::map([source; 2], result, move |[a, b]| conversion.apply(a) << width | conversion.apply(b))
+        }
+        (Some(width), Some(source_width)) => Semantics::map([source], result, move |[a]| {
+            conversion.apply(a >> source_width) << width | conversion.apply(a & ((1 << source_width) - 1))
+        }),
+        (None, Some(_)) => None,
+    }
+}
+
+fn pack(form: &mut Form) -> Option<Semantics> {
+    let name = form.one_of(&["u16", "s16", "u8", "s8", "u4", "s4", "u2", "s2"])?;
+    let bits: u32 = name[1..].parse().ok()?;
+    let width = Width::new(bits, name.starts_with('s'));
+    if !form.flag("sat") || !form.flag("s32") {
+        return None;
+    }
+    let inputs = &[Type::S32, Type::S32, Type::B32][..2 + usize::from(form.flag("b32"))];
+    let narrow = move |value: u64| width.saturate(i128::from(value as i64)) & width.mask;
+    Semantics::variadic(inputs, &[Type::U32], move |[a, b, c, _]| [(c << bits | narrow(a)) << bits | narrow(b); 4])
+}

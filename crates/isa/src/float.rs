@@ -1,0 +1,222 @@
+//! Exactly rounded floating-point arithmetic, in every format.
+
+use cuvet_ptx::Type;
+
+use crate::form::Form;
+use crate::semantics::{Semantics, both_halves};
+use crate::soft::{Format, Rounding, Value};
+
+pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
+    let ty = form.ty()?;
+    let format = Format::of(ty)?;
+    match form.opcode {
+        "abs" | "neg" => sign_change(form, ty, format),
+        "min" | "max" => extremum(form, ty, format),
+        "copysign" => Semantics::map([ty; 2], ty, move |[a, b]| a & format.sign() | format.magnitude(b)),
+        "testp" => classify(form, ty, format),
+        _ => arithmetic(form, ty, format),
+    }
+}
+
+/// An operation on a scalar, or on both elements of an `x2` type.
+pub(crate) fn elementwise<const N: usize>(
+    ty: Type,
+    element: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
+) -> Option<Semantics> {
+    let packed = is_packed(ty);
+    Semantics::map(
+        [ty; N],
+        ty,
+        move |operands| if packed { both_halves(operands, &element) } else { element(operands) },
+    )
+}
+
+pub(crate) fn is_packed(ty: Type) -> bool {
+    matches!(ty, Type::F16x2 | Type::Bf16x2)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Add,
+    Subtract,
+    Multiply,
+    MultiplyAdd,
+    Divide,
+    Reciprocal,
+    SquareRoot,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Arithmetic {
+    pub operation: Operation,
+    pub format: Format,
+    pub rounding: Rounding,
+    pub ftz: bool,
+}
+
+impl Arithmetic {
+    pub fn nearest(operation: Operation, format: Format) -> Arithmetic {
+        Arithmetic { operation, format, rounding: Rounding::Nearest, ftz: false }
+    }
+
+    /// Operands that the operation does not take must be zero.
+    pub fn compute(self, operands: [u64; 3]) -> u64 {
+        let Arithmetic { operation, format, rounding, ftz } = self;
+        let unpack = |bits| format.unpack(format.flush(bits, ftz));
+        let [a, b, c] = operands;
+        let value = match operation {
+            Operation::Add => unpack(a).sum(unpack(b), rounding),
+            Operation::Subtract => unpack(a).sum(unpack(b ^ format.sign()), rounding),
+            Operation::Multiply => unpack(a).product(unpack(b)),
+            Operation::MultiplyAdd => unpack(a).product(unpack(b)).sum(unpack(c), rounding),
+            Operation::Divide => unpack(a).quotient(unpack(b)),
+            Operation::Reciprocal => unpack(format.one()).quotient(unpack(a)),
+            Operation::SquareRoot => unpack(a).square_root(),
+        };
+        match value {
+            Value::Nan => self.nan(operands),
+            _ => format.round_flushing(value, rounding, ftz),
+        }
+    }
+
+    /// Only double precision passes an operand's payload on.
+    fn nan(self, [a, b, c]: [u64; 3]) -> u64 {
+        let by_priority = if self.operation == Operation::Divide { [a, b, c] } else { [b, c, a] };
+        let operand = by_priority.into_iter().find(|bits| self.format == Format::F64 && self.format.is_nan(*bits));
+        operand.map_or(self.format.nan(), |nan| self.format.quiet(nan))
+    }
+}
+
+fn arithmetic(form: &mut Form, ty: Type, format: Format) -> Option<Semantics> {
+    let (operation, arity) = match form.opcode {
+        "add" => (Operation::Add, 2),
+        "sub" => (Operation::Subtract, 2),
+        "mul" => (Operation::Multiply, 2),
+        "fma" | "mad" => (Operation::MultiplyAdd, 3),
+        "div" => (Operation::Divide, 2),
+        "rcp" => (Operation::Reciprocal, 1),
+        "sqrt" => (Operation::SquareRoot, 1),
+        _ => return None,
+    };
+    let rounding = form.rounding("").unwrap_or(Rounding::Nearest);
+    let ftz = form.flag("ftz") && format != Format::F64;
+    let arithmetic = Arithmetic { operation, format, rounding, ftz };
+    let (sat, relu, packed) = (form.flag("sat"), form.flag("relu"), is_packed(ty));
+    if rounding == Rounding::Nearest && !sat && !relu && matches!(ty, Type::F32 | Type::F64) {
+        return native(arithmetic);
+    }
+    let element = move |operands| match arithmetic.compute(operands) {
+        bits if sat => format.saturate(bits),
+        bits if relu => format.rectify(bits),
+        bits => bits,
+    };
+    Semantics::variadic(&[ty; 3][..arity], &[ty], move |[a, b, c, _]| {
+        [if packed { both_halves([a, b, c], element) } else { element([a, b, c]) }; 4]
+    })
+}
+
+/// The host's own arithmetic, which differs from the GPU's only in NaNs and, with `.ftz`, around zero.
+fn native(arithmetic: Arithmetic) -> Option<Semantics> {
+    macro_rules! both_precisions {
+        (|$($operand:ident),*| $result:expr) => {
+            if arithmetic.format == Format::F32 {
+                single(arithmetic, |[$($operand),*]| $result)
+            } else {
+                double(arithmetic, |[$($operand),*]| $result)
+            }
+        };
+    }
+    match arithmetic.operation {
+        Operation::Add => both_precisions!(|a, b| a + b),
+        Operation::Subtract => both_precisions!(|a, b| a - b),
+        Operation::Multiply => both_precisions!(|a, b| a * b),
+        Operation::MultiplyAdd => both_precisions!(|a, b, c| a.mul_add(b, c)),
+        Operation::Divide => both_precisions!(|a, b| a / b),
+        Operation::Reciprocal => both_precisions!(|a| a.recip()),
+        Operation::SquareRoot => both_precisions!(|a| a.sqrt()),
+    }
+}
+
+fn padded<const N: usize>(operands: [u64; N]) -> [u64; 3] {
+    std::array::from_fn(|index| operands.get(index).copied().unwrap_or(0))
+}
+
+fn single<const N: usize>(
+    arithmetic: Arithmetic,
+    host: impl Fn([f32; N]) -> f32 + Send + Sync + 'static,
+) -> Option<Semantics> {
+    Semantics::map([Type::F32; N], Type::F32, move |operands| {
+        let result = host(operands.map(|bits| f32::from_bits(Format::F32.flush(bits, arithmetic.ftz) as u32)));
+        if result.is_nan() || (arithmetic.ftz && result != 0.0 && result.abs() <= f32::MIN_POSITIVE) {
+            arithmetic.compute(padded(operands))
+        } else {
+            u64::from(result.to_bits())
+        }
+    })
+}
+
+fn double<const N: usize>(
+    arithmetic: Arithmetic,
+    host: impl Fn([f64; N]) -> f64 + Send + Sync + 'static,
+) -> Option<Semantics> {
+    Semantics::map([Type::F64; N], Type::F64, move |operands| {
+        let result = host(operands.map(f64::from_bits));
+        if result.is_nan() { arithmetic.nan(padded(operands)) } else { result.to_bits() }
+    })
+}
+
+fn sign_change(form: &mut Form, ty: Type, format: Format) -> Option<Semantics> {
+    let (ftz, negate) = (form.flag("ftz"), form.opcode == "neg");
+    elementwise(ty, move |[a]| match format.flush(a, ftz) {
+        a if format.is_nan(a) && format == Format::F64 => format.quiet(a),
+        a if format.is_nan(a) => format.nan(),
+        a if negate => a ^ format.sign(),
+        a => format.magnitude(a),
+    })
+}
+
+/// The smaller or larger operand. A NaN loses to a number, and -0 is less than +0.
+pub(crate) fn extreme(format: Format, larger: bool, a: u64, b: u64) -> u64 {
+    let rank = |bits| format.rank(bits) - i64::from(bits & format.sign() != 0);
+    match (format.is_nan(a), format.is_nan(b)) {
+        (true, true) if format == Format::F64 => format.quiet(b),
+        (true, true) => format.nan(),
+        (true, false) => b,
+        (false, false) if (rank(b) > rank(a)) == larger => b,
+        (false, _) => a,
+    }
+}
+
+fn extremum(form: &mut Form, ty: Type, format: Format) -> Option<Semantics> {
+    let (larger, ftz, keep_nan) = (form.opcode == "max", form.flag("ftz"), form.flag("NaN"));
+    let (xor_signs, absolute) = (form.flag("xorsign"), form.flag("abs"));
+    let prepare = move |bits| format.flush(if absolute { format.magnitude(bits) } else { bits }, ftz);
+    let pick = move |a, b| {
+        if keep_nan && (format.is_nan(a) || format.is_nan(b)) {
+            return format.nan();
+        }
+        let result = extreme(format, larger, prepare(a), prepare(b));
+        if xor_signs && !format.is_nan(result) { result | (a ^ b) & format.sign() } else { result }
+    };
+    if form.operands.len() == 4 {
+        return Semantics::variadic(&[ty; 3], &[ty], move |[a, b, c, _]| [pick(pick(a, b), c); 4]);
+    }
+    elementwise(ty, move |[a, b]| pick(a, b))
+}
+
+fn classify(form: &mut Form, ty: Type, format: Format) -> Option<Semantics> {
+    let (least_normal, infinity) = (1 << format.fraction_bits, format.infinity());
+    let (magnitudes, with_zero) = form.take(|name| match name {
+        "finite" => Some((0..infinity, true)),
+        "infinite" => Some((infinity..infinity + 1, false)),
+        "number" => Some((0..infinity + 1, true)),
+        "notanumber" => Some((infinity + 1..format.sign(), false)),
+        "normal" => Some((least_normal..infinity, true)),
+        "subnormal" => Some((1..least_normal, false)),
+        _ => None,
+    })?;
+    Semantics::map([ty], Type::Pred, move |[a]| match format.magnitude(a) {
+        0 => u64::from(with_zero),
+        magnitude => u64::from(magnitudes.contains(&magnitude)),
+    })
+}

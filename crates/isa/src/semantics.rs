@@ -1,0 +1,156 @@
+//! A decoded operation, and the loop that applies it to a warp.
+
+use std::array;
+use std::fmt;
+use std::sync::Arc;
+
+use cuvet_ptx::Type;
+
+pub const WARP_SIZE: usize = 32;
+
+/// One operand across a warp.
+pub type Lanes = [u64; WARP_SIZE];
+
+type WarpFunction = dyn Fn(&[Lanes], &mut [Lanes]) + Send + Sync;
+
+/// Inputs and outputs are the source and result operands in order, with `{a, b}` and `p|q` flattened.
+/// The carry flag, if used, is one more `Pred` at the end of either list.
+#[derive(Clone)]
+pub struct Semantics {
+    pub inputs: Vec<Type>,
+    pub outputs: Vec<Type>,
+    pub reads_carry: bool,
+    pub writes_carry: bool,
+    run: Arc<WarpFunction>,
+}
+
+impl Semantics {
+    /// Bits beyond an input's type are ignored (a predicate is bit 0). Results are extended to 64 bits as their type
+    /// says. No operand value panics, so inactive lanes may hold anything.
+    pub fn apply(&self, inputs: &[Lanes], outputs: &mut [Lanes]) {
+        (self.run)(inputs, outputs);
+    }
+
+    /// `lane` sees its inputs extended to 64 bits, and may leave anything in the upper bits of its results.
+    pub(crate) fn new<const N: usize, const M: usize>(
+        inputs: [Type; N],
+        outputs: [Type; M],
+        lane: impl Fn([u64; N]) -> [u64; M] + Send + Sync + 'static,
+    ) -> Option<Semantics> {
+        let (sources, results) = (inputs.map(Width::of), outputs.map(Width::of));
+        let run = move |inputs: &[Lanes], outputs: &mut [Lanes]| {
+            let (inputs, outputs) = (&inputs[..N], &mut outputs[..M]);
+            for index in 0..WARP_SIZE {
+                let values = lane(array::from_fn(|operand| sources[operand].extend(inputs[operand][index])));
+                for operand in 0..M {
+                    outputs[operand][index] = results[operand].extend(values[operand]);
+                }
+            }
+        };
+        Semantics::over_warp(&inputs, &outputs, Arc::new(run))
+    }
+
+    /// An operation with one result.
+    pub(crate) fn map<const N: usize>(
+        inputs: [Type; N],
+        output: Type,
+        lane: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
+    ) -> Option<Semantics> {
+        Semantics::new(inputs, [output], move |values| [lane(values)])
+    }
+
+    /// For rare forms whose operand count varies: at most four inputs and outputs, of which the absent read as zero.
+    pub(crate) fn variadic(
+        inputs: &[Type],
+        outputs: &[Type],
+        lane: impl Fn([u64; 4]) -> [u64; 4] + Send + Sync + 'static,
+    ) -> Option<Semantics> {
+        if inputs.len() > 4 || outputs.len() > 4 {
+            return None;
+        }
+        let lane: Box<dyn Fn([u64; 4]) -> [u64; 4] + Send + Sync> = Box::new(lane);
+        let widths = |types: &[Type]| types.iter().copied().map(Width::of).collect::<Vec<_>>();
+        Semantics::over_warp(inputs, outputs, variadic_loop(widths(inputs), widths(outputs), lane))
+    }
+
+    pub(crate) fn with_carry(self, reads_carry: bool, writes_carry: bool) -> Semantics {
+        Semantics { reads_carry, writes_carry, ..self }
+    }
+
+    fn over_warp(inputs: &[Type], outputs: &[Type], run: Arc<WarpFunction>) -> Option<Semantics> {
+        let fits_a_lane = !inputs.iter().chain(outputs).any(|ty| *ty == Type::B128);
+        let (inputs, outputs) = (inputs.to_vec(), outputs.to_vec());
+        fits_a_lane.then_some(Semantics { inputs, outputs, reads_carry: false, writes_carry: false, run })
+    }
+}
+
+fn variadic_loop(
+    sources: Vec<Width>,
+    results: Vec<Width>,
+    lane: Box<dyn Fn([u64; 4]) -> [u64; 4] + Send + Sync>,
+) -> Arc<WarpFunction> {
+    Arc::new(move |inputs, outputs| {
+        for index in 0..WARP_SIZE {
+            let mut values = [0; 4];
+            for ((value, width), input) in values.iter_mut().zip(&sources).zip(inputs) {
+                *value = width.extend(input[index]);
+            }
+            for ((value, width), output) in lane(values).into_iter().zip(&results).zip(outputs.iter_mut()) {
+                output[index] = width.extend(value);
+            }
+        }
+    })
+}
+
+impl fmt::Debug for Semantics {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?} -> {:?}", self.inputs, self.outputs)
+    }
+}
+
+/// The size and signedness of an integer, as masks, so that one branch-free loop serves every type.
+#[derive(Clone, Copy)]
+pub(crate) struct Width {
+    pub mask: u64,
+    /// The sign bit, or 0 if unsigned.
+    pub sign: u64,
+}
+
+impl Width {
+    pub const fn new(bits: u32, signed: bool) -> Width {
+        Width { mask: u64::MAX >> (64 - bits), sign: (signed as u64) << (bits - 1) }
+    }
+
+    pub fn of(ty: Type) -> Width {
+        Width::new(if ty == Type::Pred { 1 } else { (ty.size() * 8).min(64) }, ty.is_signed())
+    }
+
+    #[inline(always)]
+    pub fn extend(self, bits: u64) -> u64 {
+        ((bits & self.mask) ^ self.sign).wrapping_sub(self.sign)
+    }
+
+    /// The number that the bits stand for.
+    #[inline(always)]
+    pub fn value(self, bits: u64) -> i128 {
+        i128::from((bits & self.mask) ^ self.sign) - i128::from(self.sign)
+    }
+
+    #[inline(always)]
+    pub fn saturate(self, value: i128) -> u64 {
+        value.max(-i128::from(self.sign)).min(i128::from(self.mask - self.sign)) as u64
+    }
+
+    /// Maps extended values to unsigned ones that compare in the same order.
+    #[inline(always)]
+    pub fn rank(self, extended: u64) -> u64 {
+        extended.wrapping_add(self.sign)
+    }
+}
+
+/// Applies `element` to both 16-bit halves of its operands.
+#[inline(always)]
+pub(crate) fn both_halves<const N: usize>(operands: [u64; N], element: impl Fn([u64; N]) -> u64) -> u64 {
+    let half = |shift: u32| (element(operands.map(|bits| bits >> shift & 0xffff)) & 0xffff) << shift;
+    half(0) | half(16)
+}

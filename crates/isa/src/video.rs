@@ -1,0 +1,150 @@
+//! Video instructions: scalar ones on a selected byte or half word, and SIMD ones on two or four elements.
+
+use cuvet_ptx::{Operand, Type};
+
+use crate::form::Form;
+use crate::semantics::{Semantics, Width};
+
+type Operation = fn(i128, i128) -> i128;
+
+pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
+    let name = form.opcode.strip_prefix('v')?;
+    let (name, elements) = match name.strip_suffix(['2', '4']) {
+        Some(stem) => (stem, if name.ends_with('2') { 2 } else { 4 }),
+        None => (name, 1),
+    };
+    let result = if name == "set" { Type::U32 } else { form.integer()? };
+    let types = [result, form.integer()?, form.integer()?];
+    if types.iter().any(|ty| ty.size() != 4) {
+        return None;
+    }
+    match (name, elements) {
+        ("mad", 1) => multiply_add(form, types),
+        (_, 1) => {
+            let operation = operation(form, name)?;
+            scalar(form, types, operation)
+        }
+        _ => {
+            let operation = operation(form, name)?;
+            simd(form, types, operation, elements)
+        }
+    }
+}
+
+fn operation(form: &mut Form, name: &str) -> Option<Operation> {
+    let variant = match name {
+        "set" => form.one_of(&["eq", "ne", "lt", "le", "gt", "ge"])?,
+        "shl" | "shr" => form.one_of(&["clamp", "wrap"])?,
+        _ => "",
+    };
+    Some(match (name, variant) {
+        ("add", _) => |a, b| a + b,
+        ("sub", _) => |a, b| a - b,
+        ("avrg", _) => |a, b| (a + b + i128::from(a + b >= 0)) >> 1,
+        ("absdiff", _) => |a, b| (a - b).abs(),
+        ("min", _) => i128::min,
+        ("max", _) => i128::max,
+        ("shl", "clamp") => |a, b| a << b.clamp(0, 32),
+        ("shl", _) => |a, b| a << (b & 31),
+        ("shr", "clamp") => |a, b| a >> b.clamp(0, 32),
+        ("shr", _) => |a, b| a >> (b & 31),
+        (_, "eq") => |a, b| i128::from(a == b),
+        (_, "ne") => |a, b| i128::from(a != b),
+        (_, "lt") => |a, b| i128::from(a < b),
+        (_, "le") => |a, b| i128::from(a <= b),
+        (_, "gt") => |a, b| i128::from(a > b),
+        (_, "ge") => |a, b| i128::from(a >= b),
+        _ => return None,
+    })
+}
+
+/// An operand's selector, such as `b0` or `h10`, and whether it has a minus sign.
+fn decoration<'a>(form: &Form<'a>, index: usize) -> (&'a str, bool) {
+    match form.operands.get(index) {
+        Some(Operand::Selected { selector, negated, .. }) => (selector, *negated),
+        _ => ("", false),
+    }
+}
+
+/// The part of a register that a scalar instruction reads or writes.
+#[derive(Clone, Copy)]
+struct Part {
+    shift: u32,
+    width: Width,
+}
+
+impl Part {
+    fn decode(form: &Form, index: usize, ty: Type) -> Option<Part> {
+        let (bits, place) = match decoration(form, index).0.as_bytes() {
+            [] => (32, b'0'),
+            [b'b', place @ b'0'..=b'3'] => (8, *place),
+            [b'h', place @ b'0'..=b'1'] => (16, *place),
+            _ => return None,
+        };
+        Some(Part { shift: bits * u32::from(place - b'0'), width: Width::new(bits, ty.is_signed()) })
+    }
+
+    fn read(self, register: u64) -> i128 {
+        self.width.value(register >> self.shift)
+    }
+
+    fn merge(self, register: u64, value: u64) -> u64 {
+        register & !(self.width.mask << self.shift) | (value & self.width.mask) << self.shift
+    }
+}
+
+fn scalar(form: &mut Form, [result, left, right]: [Type; 3], operation: Operation) -> Option<Semantics> {
+    let [target, first, second] =
+        [Part::decode(form, 0, result)?, Part::decode(form, 1, left)?, Part::decode(form, 2, right)?];
+    let secondary = form.one_of(&["add", "min", "max"]).and_then(|name| self::operation(form, name));
+    let (sat, width) = (form.flag("sat"), Width::of(result));
+    let inputs = [left, right, result];
+    Semantics::variadic(inputs.get(..form.operands.len().checked_sub(1)?)?, &[result], move |[a, b, c, _]| {
+        let mut value = operation(first.read(a), second.read(b));
+        if sat {
+            value = target.width.value(target.width.saturate(value));
+        }
+        [secondary.map_or(target.merge(c, value as u64), |secondary| secondary(value, width.value(c)) as u64); 4]
+    })
+}
+
+fn multiply_add(form: &mut Form, [result, left, right]: [Type; 3]) -> Option<Semantics> {
+    let (first, second) = (Part::decode(form, 1, left)?, Part::decode(form, 2, right)?);
+    let (negate_product, negate_addend) = (decoration(form, 1).1 != decoration(form, 2).1, decoration(form, 3).1);
+    let (plus_one, sat) = (form.flag("po"), form.flag("sat"));
+    let shift = form.one_of(&["shr7", "shr15"]).map_or(0, |name| if name == "shr7" { 7 } else { 15 });
+    let width = Width::new(32, left.is_signed() || right.is_signed() || negate_product || negate_addend);
+    let signed = |value: i128, negate: bool| if negate { -value } else { value };
+    Semantics::map([left, right, result], result, move |[a, b, c]| {
+        let product = signed(first.read(a) * second.read(b), negate_product);
+        let value = (product + signed(width.value(c), negate_addend) + i128::from(plus_one)) >> shift;
+        if sat { width.saturate(value) } else { value as u64 }
+    })
+}
+
+fn simd(form: &mut Form, types: [Type; 3], operation: Operation, elements: u32) -> Option<Semantics> {
+    // The digits of a selector, lowest element first.
+    let digits = |index, first: u32| -> Option<Vec<u32>> {
+        match decoration(form, index).0.get(1..) {
+            None => Some((first..first + elements).collect()),
+            Some(digits) => digits.chars().rev().map(|digit| digit.to_digit(2 * elements)).collect(),
+        }
+    };
+    let (written, first, second) = (digits(0, 0)?, digits(1, 0)?, digits(2, elements)?);
+    let bits = 32 / elements;
+    let [target, left, right] = types.map(|ty| Width::new(bits, ty.is_signed()));
+    let parts = written.into_iter().map(|index| {
+        let source = |places: &[u32], width| Some(Part { shift: bits * places.get(index as usize)?, width });
+        Some([Part { shift: bits * index, width: target }, source(&first, left)?, source(&second, right)?])
+    });
+    let parts: Vec<[Part; 3]> = parts.collect::<Option<_>>()?;
+    let (sat, accumulates) = (form.flag("sat"), form.flag("add"));
+    Semantics::map([Type::B32; 3], types[0], move |[a, b, c]| {
+        let both = b << 32 | a;
+        parts.iter().fold(c, |total, [target, first, second]| {
+            let value = operation(first.read(both), second.read(both));
+            let value = if sat { target.width.saturate(value) } else { value as u64 };
+            if accumulates { total.wrapping_add(value) } else { target.merge(total, value) }
+        })
+    })
+}
