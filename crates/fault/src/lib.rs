@@ -230,3 +230,17 @@ pub enum Wait {
     /// A loop that polls memory which nothing will change.
     Spin,
 }
+
+/// The bytes of one object in global memory that a launch accessed in one way.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Touched {
+    /// The base of the object.
+    pub base: u64,
+    pub kind: AccessKind,
+    /// The accesses were volatile or atomic, so others may use the same bytes meanwhile.
+    pub strong: bool,
+    /// Addresses, in order and with no two adjacent.
+    pub ranges: Vec<std::ops::Range<u64>>,
+    /// The first such access in the code.
+    pub stack: Vec<Frame>,
+}

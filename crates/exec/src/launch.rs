@@ -1,0 +1,81 @@
+//! What a launch is given, and what it gives back.
+
+use cuvet_fault::{Fault, Touched};
+
+use crate::Devices;
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub grid: [u32; 3],
+    /// At most 1,024 threads in all.
+    pub block: [u32; 3],
+    pub dynamic_shared: u32,
+    /// The arguments, laid out as [`crate::Kernel::parameters`] says.
+    pub parameters: Vec<u8>,
+    pub cooperative: bool,
+    /// The ordinal of the device that runs it.
+    pub device: u32,
+    /// The other devices whose memory it may use.
+    pub peers: Devices,
+    /// How many host threads may run its blocks.
+    pub threads: usize,
+    pub check_races: bool,
+    /// Asks for [`Outcome::footprint`], which costs time.
+    pub record_footprint: bool,
+    /// Runs every instruction lane by lane, as on a processor without AVX2. It is the reference for the fast paths.
+    pub portable: bool,
+}
+
+impl Launch {
+    /// A launch on device 0 and one host thread, with races checked.
+    pub fn new(grid: [u32; 3], block: [u32; 3], parameters: Vec<u8>) -> Launch {
+        Launch {
+            grid,
+            block,
+            dynamic_shared: 0,
+            parameters,
+            cooperative: false,
+            device: 0,
+            peers: 0,
+            threads: 1,
+            check_races: true,
+            record_footprint: false,
+            portable: false,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// In an order that does not depend on the schedule.
+    pub faults: Vec<Fault>,
+    pub footprint: Vec<Touched>,
+    /// Checks that had to stop before the launch did.
+    pub unchecked: Vec<String>,
+}
+
+/// The world outside a running kernel. Any of the launch's threads may call it.
+pub trait Environment: Sync {
+    /// Takes text from `printf`.
+    fn print(&self, text: &[u8]);
+
+    /// Asked while every thread of the launch polls memory in vain. If nothing else can ever write to device memory
+    /// (or, with `host_visible`, to pinned and managed memory), the launch has deadlocked.
+    fn others_may_write(&self, _host_visible: bool) -> bool {
+        false
+    }
+
+    /// Asked now and then. Once it is true, the launch ends with a `Cause::Interrupted` that says where it was.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
+
+    /// Called now and then in a long launch.
+    fn report_progress(&self, _blocks_done: u64, _blocks: u64) {}
+
+    /// Takes the faults met so far, each once, when a launch runs long, so that killing it loses none.
+    /// [`Outcome::faults`] leaves out the occurrences that this call accepted by returning true.
+    fn report_early(&self, _faults: &[Fault]) -> bool {
+        false
+    }
+}

@@ -1,0 +1,14 @@
+//! Runs a PTX kernel on the CPU, with every access checked. This crate knows nothing of the CUDA API.
+//!
+//! [`Memory`] is the device's address space. A [`Program`] is a module loaded into it, and [`Kernel::run`] runs one
+//! grid and returns the faults that it met.
+
+mod kernel;
+mod launch;
+mod memory;
+mod program;
+
+pub use kernel::{Kernel, Parameter};
+pub use launch::{Environment, Launch, Outcome};
+pub use memory::{DEVICE_ADDRESSES, Devices, Memory, OutOfMemory, Permissions, Placement, Storage, Unmapped};
+pub use program::{DeviceVariable, Program};

@@ -1,0 +1,209 @@
+//! Which bytes of a piece of memory have been written, and where the others' garbage came from.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use cuvet_fault::Written;
+
+use super::OutOfMemory;
+use super::buffer::Buffer;
+use super::origins::Origin;
+
+/// One bit a byte, plus details for only those bytes that a kernel filled with garbage.
+pub(crate) struct Shadow {
+    defined: Buffer,
+    size: u64,
+    /// The number of bytes that are not wholly defined. At zero, accesses skip the shadow.
+    missing: AtomicU64,
+    details: OnceLock<Option<Buffer>>,
+    has_details: AtomicBool,
+    /// Only one thread ever uses it, so it needs no locked instructions.
+    private: bool,
+}
+
+/// The state of one byte.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) struct ByteState {
+    pub undefined_bits: u8,
+    /// [`Origin::NONE`] until a load has read the byte.
+    pub origin: Origin,
+}
+
+impl ByteState {
+    pub const DEFINED: ByteState = ByteState { undefined_bits: 0, origin: Origin::NONE };
+    pub const UNTOUCHED: ByteState = ByteState { undefined_bits: 0xff, origin: Origin::NONE };
+}
+
+/// The words of the bitmap that a range of bytes covers, each with the range's bits in it.
+#[inline]
+fn words_of(offset: u64, len: u64) -> impl Iterator<Item = (usize, u64)> {
+    let last = (offset + len).saturating_sub(1);
+    let words = if len == 0 { 0..0 } else { offset / 64..last / 64 + 1 };
+    words.map(move |word| {
+        let from = if word == offset / 64 { !0 << (offset % 64) } else { !0 };
+        let to = if word == last / 64 { !0 >> (63 - last % 64) } else { !0u64 };
+        (word as usize, from & to)
+    })
+}
+
+impl Shadow {
+    pub fn undefined(size: u64, private: bool) -> Result<Shadow, OutOfMemory> {
+        let defined = Buffer::zeroed(size.div_ceil(64) * 8)?;
+        Ok(Shadow { defined, size, missing: size.into(), details: OnceLock::new(), has_details: false.into(), private })
+    }
+
+    #[inline]
+    fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the buffer is aligned, zeroed, this long, and only ever used as these atomics.
+        unsafe { std::slice::from_raw_parts(self.defined.data().cast(), self.defined.len() as usize / 8) }
+    }
+
+    fn details(&self) -> Option<&[AtomicU32]> {
+        let buffer = self.details.get_or_init(|| Buffer::zeroed(self.size * 4).ok()).as_ref()?;
+        // SAFETY: as for `words`.
+        Some(unsafe { std::slice::from_raw_parts(buffer.data().cast(), self.size as usize) })
+    }
+
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.missing.load(Relaxed) == 0
+    }
+
+    #[inline]
+    pub fn is_defined(&self, offset: u64, len: u64) -> bool {
+        let words = self.words();
+        words_of(offset, len).all(|(word, bits)| words[word].load(Relaxed) & bits == bits)
+    }
+
+    #[inline]
+    pub fn define(&self, offset: u64, len: u64) {
+        let words = self.words();
+        let mut gained = 0;
+        for (word, bits) in words_of(offset, len) {
+            let mut old = words[word].load(Relaxed);
+            if old & bits == bits {
+                continue;
+            }
+            if self.private {
+                words[word].store(old | bits, Relaxed);
+            } else {
+                old = words[word].fetch_or(bits, Relaxed);
+            }
+            gained += if bits & !old == !0 { 64 } else { u64::from((bits & !old).count_ones()) };
+        }
+        if self.private {
+            self.missing.store(self.missing.load(Relaxed) - gained, Relaxed);
+        } else if gained > 0 {
+            self.missing.fetch_sub(gained, Relaxed);
+        }
+    }
+
+    /// Makes a range as it was when the memory was new.
+    pub fn forget(&self, offset: u64, len: u64) {
+        self.clear(offset, len);
+        if self.has_details.load(Relaxed) {
+            let details = self.details().unwrap_or_default();
+            details.iter().skip(offset as usize).take(len as usize).for_each(|detail| detail.store(0, Relaxed));
+        }
+    }
+
+    /// Makes all of a private shadow as it was when it was new.
+    pub fn reset(&self) {
+        if self.has_details.load(Relaxed) {
+            self.forget(0, self.size);
+            self.has_details.store(false, Relaxed);
+        } else if self.missing.load(Relaxed) != self.size {
+            self.words().iter().for_each(|word| word.store(0, Relaxed));
+            self.missing.store(self.size, Relaxed);
+        }
+    }
+
+    fn clear(&self, offset: u64, len: u64) {
+        let words = self.words();
+        for (word, bits) in words_of(offset, len).filter(|&(word, bits)| words[word].load(Relaxed) & bits != 0) {
+            let lost = words[word].fetch_and(!bits, Relaxed) & bits;
+            self.missing.fetch_add(lost.count_ones().into(), Relaxed);
+        }
+    }
+
+    pub fn get(&self, offset: u64) -> ByteState {
+        if self.is_defined(offset, 1) {
+            return ByteState::DEFINED;
+        }
+        match self.has_details.load(Relaxed).then(|| self.details()).flatten() {
+            Some(details) => {
+                let detail = details[offset as usize].load(Relaxed);
+                ByteState { undefined_bits: !(detail as u8), origin: Origin::from_bits(detail >> 8) }
+            }
+            None => ByteState::UNTOUCHED,
+        }
+    }
+
+    pub fn set(&self, offset: u64, state: ByteState) {
+        if state == ByteState::UNTOUCHED {
+            return self.forget(offset, 1);
+        }
+        // With no room for the details, garbage passes as defined: a miss costs less than a false alarm.
+        match (state.undefined_bits != 0).then(|| self.details()).flatten() {
+            Some(details) => {
+                details[offset as usize].store(state.origin.bits() << 8 | u32::from(!state.undefined_bits), Relaxed);
+                self.has_details.store(true, Relaxed);
+                self.clear(offset, 1);
+            }
+            None => self.define(offset, 1),
+        }
+    }
+
+    /// The offsets of the bytes in a range that are not wholly defined.
+    fn holes(&self, offset: u64, len: u64) -> impl Iterator<Item = u64> {
+        let words = self.words();
+        words_of(offset, len).flat_map(move |(word, bits)| {
+            let holes = bits & !words[word].load(Relaxed);
+            (u64::from(holes.trailing_zeros())..64)
+                .filter(move |bit| holes >> bit & 1 == 1)
+                .map(move |bit| word as u64 * 64 + bit)
+        })
+    }
+
+    /// The origin of each byte in a range that holds something computed from garbage.
+    pub fn computed(&self, offset: u64, len: u64) -> impl Iterator<Item = Origin> {
+        let len = if self.has_details.load(Relaxed) { len } else { 0 };
+        self.holes(offset, len).map(|hole| self.get(hole).origin).filter(|origin| origin.is_computed())
+    }
+
+    /// Gives a range the states of a range of `source`, which may overlap it.
+    pub fn copy_from(&self, offset: u64, source: &Shadow, from: u64, len: u64) {
+        const STEP: u64 = 64;
+        if source.is_complete() || source.is_defined(from, len) {
+            return self.define(offset, len);
+        }
+        let backwards = std::ptr::eq(self, source) && offset > from;
+        let steps = len.div_ceil(STEP);
+        for step in 0..steps {
+            let at = STEP * if backwards { steps - 1 - step } else { step };
+            let len = STEP.min(len - at);
+            if source.is_defined(from + at, len) {
+                self.define(offset + at, len);
+            } else if !source.has_details.load(Relaxed) && source.count_defined(from + at, len) == 0 {
+                self.forget(offset + at, len);
+            } else {
+                let mut states = [ByteState::DEFINED; STEP as usize];
+                (0..len).for_each(|byte| states[byte as usize] = source.get(from + at + byte));
+                (0..len).for_each(|byte| self.set(offset + at + byte, states[byte as usize]));
+            }
+        }
+    }
+
+    fn count_defined(&self, offset: u64, len: u64) -> u64 {
+        let words = self.words();
+        words_of(offset, len).map(|(word, bits)| u64::from((words[word].load(Relaxed) & bits).count_ones())).sum()
+    }
+
+    pub fn written(&self, offset: u64, len: u64) -> Written {
+        let whole = len == self.size;
+        Written {
+            bytes: if whole { len.saturating_sub(self.missing.load(Relaxed)) } else { self.count_defined(offset, len) },
+            prefix: self.holes(offset, len).next().map_or(len, |hole| hole - offset),
+        }
+    }
+}
