@@ -267,6 +267,14 @@ pub enum Base {
     Absolute,
 }
 
+impl Module {
+    /// The number in `.target sm_90a`.
+    pub fn architecture(&self) -> Option<u32> {
+        let number = |word: &SmolStr| word.split_once('_')?.1.trim_end_matches(char::is_alphabetic).parse().ok();
+        self.target.iter().find_map(number)
+    }
+}
+
 impl Space {
     pub fn from_name(name: &str) -> Option<Space> {
         [Space::Reg, Space::Global, Space::Const, Space::Shared, Space::Local, Space::Param]

@@ -1,11 +1,15 @@
 //! Fat binaries and PTX as a typed IR. This crate knows nothing of the CUDA API.
 
 mod error;
+pub mod image;
 mod ir;
 pub mod limits;
+mod link;
 mod parse;
+mod print;
 mod symbols;
 
 pub use error::Error;
 pub use ir::*;
+pub use link::{LinkError, link};
 pub use parse::parse;
