@@ -1,0 +1,233 @@
+//! Which of the program's objects an address lies in: its bounds at once, its name and type when asked.
+
+use crate::binary::{Binary, Symbol};
+use crate::debug::{Die, Local};
+use crate::stack::{Code, Trace};
+use crate::types::{Part, Shape, Type};
+use crate::unwind::Frame;
+use crate::{heap, image, pages, thread};
+
+/// Where an address lies. It holds enough to name the object later, when the frame or the library may be gone.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Stack(StackPlace),
+    /// The thread's stack, below every frame that is still live.
+    DeadStack,
+    Heap(heap::Block),
+    Static(StaticPlace),
+    /// Memory that the program mapped itself, another thread's stack, or nothing at all.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub struct StackPlace {
+    frame: Frame,
+    code: Code,
+    /// The stack that the frame is on, by its upper end.
+    thread: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct StaticPlace {
+    binary: &'static Binary,
+    bias: u64,
+    segment_end: u64,
+    pub writable: bool,
+}
+
+/// The bytes that an access may cover.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub start: u64,
+    pub end: u64,
+    /// False where the object is unknown and the bounds are its frame's.
+    pub exact: bool,
+}
+
+/// A whole variable.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub whole: Part,
+    /// The function that declares it, unless it is global.
+    pub function: Option<String>,
+    pub is_parameter: bool,
+    /// The file and line of its declaration.
+    pub declared: Option<(String, u32)>,
+}
+
+/// A part of a variable, or of something that the variable points to.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub part: Part,
+    pub variable: Variable,
+}
+
+impl StackPlace {
+    /// The instruction that the frame was executing.
+    pub fn code(&self) -> Code {
+        self.code
+    }
+
+    fn locals(&self) -> &'static [Local] {
+        self.code.binary.debug().map_or(&[], |debug| debug.locals(self.code.address))
+    }
+
+    fn holders(&self, address: u64) -> impl Iterator<Item = (&'static Local, u64, u64)> {
+        let frame = self.frame;
+        self.locals().iter().filter_map(move |local| {
+            let (start, size) = local.extent(&frame)?;
+            (address.wrapping_sub(start) < size).then_some((local, start, size))
+        })
+    }
+
+    fn extent(&self, address: u64) -> Extent {
+        let mut named = false;
+        let holders = self.holders(address).inspect(|(local, ..)| named |= local.in_scope);
+        match holders.map(|(_, start, size)| (start.saturating_add(size), start)).max() {
+            Some((end, start)) if named => Extent { start, end, exact: true },
+            _ => Extent { start: self.frame.registers.sp, end: self.frame.cfa - 8, exact: false },
+        }
+    }
+
+    /// Whether the function that owned the place is still running, as far as the calling thread can tell.
+    pub fn is_live(&self, trace: &Trace) -> Option<bool> {
+        let function = |code: Code| code.binary.function_at(code.address).map(|symbol| symbol.address);
+        (self.thread == thread::own_stack().end).then(|| {
+            let owner = trace.owner(self.frame.cfa - 8).filter(|owner| owner.cfa == self.frame.cfa);
+            owner.and_then(|owner| Code::at(owner.registers.pc)).is_some_and(|now| function(now) == function(self.code))
+        })
+    }
+}
+
+fn variable(die: Die, address: u64, size: u64, local: Option<&Local>) -> Option<Variable> {
+    Some(Variable {
+        whole: Part { path: die.name()?, address, ty: die.variable_type(size)? },
+        function: local.and_then(|local| local.function.name()),
+        is_parameter: local.is_some_and(|local| local.is_parameter),
+        declared: die.declared(),
+    })
+}
+
+fn global(binary: &'static Binary, bias: u64, symbol: Symbol) -> Variable {
+    let address = symbol.address + bias;
+    let die = binary.debug().and_then(|debug| debug.global(symbol.address));
+    die.and_then(|die| variable(die, address, symbol.size, None)).unwrap_or_else(|| {
+        let ty = Type { name: String::new(), size: symbol.size, shape: Shape::Scalar };
+        let whole = Part { path: symbol.demangled(), address, ty };
+        Variable { whole, function: None, is_parameter: false, declared: None }
+    })
+}
+
+impl Place {
+    /// The bounds of the outermost object around `address`, which lies in this place.
+    pub fn extent(&self, address: u64) -> Option<Extent> {
+        match self {
+            Place::Stack(place) => Some(place.extent(address)),
+            Place::Heap(block) => Some(Extent { start: block.start, end: block.start + block.size, exact: true }),
+            Place::Static(place) => {
+                let symbol = place.binary.object_at(address - place.bias)?;
+                let start = symbol.address + place.bias;
+                Some(Extent { start, end: (start + symbol.size).min(place.segment_end), exact: true })
+            }
+            Place::DeadStack | Place::Unknown => None,
+        }
+    }
+
+    /// The variable around `address`. A global with no debug info has a type with an empty name.
+    pub fn variable(&self, address: u64) -> Option<Variable> {
+        match self {
+            Place::Stack(place) => {
+                let holders = place.holders(address).filter(|(local, ..)| local.in_scope);
+                let (local, start, size) = holders.max_by_key(|&(.., size)| size)?;
+                variable(local.die, start, size, Some(local))
+            }
+            Place::Static(place) => {
+                Some(global(place.binary, place.bias, place.binary.object_at(address - place.bias)?))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Trace {
+    pub fn place(&self, address: u64) -> Place {
+        let stack = thread::own_stack();
+        if let Some(frame) = self.owner(address) {
+            let code = Code::at(frame.registers.pc);
+            return code.map_or(Place::Unknown, |code| Place::Stack(StackPlace { frame, code, thread: stack.end }));
+        }
+        if stack.contains(&address) {
+            // On a coroutine's stack, the thread's own frames are suspended and not dead.
+            let innermost = self.frames.first().map(|frame| frame.registers.sp);
+            let whole = self.frames.last().is_some_and(|frame| image::containing(frame.registers.pc).is_some());
+            let is_dead = whole && innermost.is_some_and(|sp| stack.contains(&sp) && address < sp);
+            return if is_dead { Place::DeadStack } else { Place::Unknown };
+        }
+        let block = heap::find(address);
+        if let Some(block) = block.filter(|block| !block.freed) {
+            return Place::Heap(block);
+        }
+        if let Some(image) = image::containing(address)
+            && let Some((segment_end, writable)) = image.segment(address)
+        {
+            return Place::Static(StaticPlace { binary: image.binary(), bias: image.bias, segment_end, writable });
+        }
+        // Outside the main heap, the allocator may have given the pages back, and they may be someone else's now.
+        let is_stale = |_: &heap::Block| in_main_heap(address) || pages::accessible(address, 1, false) == 0;
+        block.filter(is_stale).map_or(Place::Unknown, Place::Heap)
+    }
+
+    /// The variables in scope in each frame, innermost first, with the instruction that the frame is executing.
+    pub fn locals(&self) -> impl Iterator<Item = (Code, Variable)> {
+        self.frames.iter().filter_map(|&frame| Some((frame, Code::at(frame.registers.pc)?))).flat_map(
+            |(frame, code)| {
+                let locals = StackPlace { frame, code, thread: 0 }.locals().iter().filter(|local| local.in_scope);
+                locals.filter_map(move |local| {
+                    let (address, size) = local.extent(&frame)?;
+                    Some((code, variable(local.die, address, size, Some(local))?))
+                })
+            },
+        )
+    }
+
+    /// The word-sized global variables that hold `value`, in the binaries that have frames here and debug info.
+    pub fn globals_holding(&self, value: u64) -> Vec<Variable> {
+        let mut images: Vec<_> = self.frames.iter().filter_map(|frame| image::containing(frame.registers.pc)).collect();
+        images.sort_by_key(|image| image.span.start);
+        images.dedup_by_key(|image| image.span.start);
+        let mut found = Vec::new();
+        for image in images.iter().filter(|image| image.binary().has_debug_info()) {
+            let words = image.binary().objects().iter().filter(|symbol| symbol.size == 8);
+            let holders = words.filter(|symbol| pages::read_word(symbol.address + image.bias) == Some(value));
+            let variables = holders.map(|&symbol| global(image.binary(), image.bias, symbol));
+            found.extend(variables.filter(|variable| variable.declared.is_some()));
+        }
+        found
+    }
+}
+
+/// Whether `address` lies between the executable and the program break.
+fn in_main_heap(address: u64) -> bool {
+    // SAFETY: one call reads the break by moving it by nothing, and the other reads a constant.
+    let (executable, end) = unsafe { (libc::getauxval(libc::AT_PHDR), libc::sbrk(0) as u64) };
+    (executable..end).contains(&address)
+}
+
+impl Variable {
+    /// The pointers and pointer-sized integers in the variable and, one step on, in the objects that it points to.
+    /// Each comes with its present value.
+    pub fn words(&self) -> Vec<(Named, u64)> {
+        let read = |part: Part| pages::read_word(part.address).map(|value| (part, value));
+        let direct: Vec<_> = self.whole.words().into_iter().filter_map(read).collect();
+        let targets = direct.iter().filter_map(|(part, value)| part.follow(*value));
+        let beyond: Vec<_> = targets.flat_map(|target| target.words()).filter_map(read).collect();
+        direct.into_iter().chain(beyond).map(|(part, value)| (Named { part, variable: self.clone() }, value)).collect()
+    }
+
+    /// The object that the variable, or a pointer in it, points to, if that holds `address`.
+    pub fn target_holding(&self, address: u64) -> Option<Part> {
+        let targets = self.whole.words().into_iter().filter_map(|part| part.follow(pages::read_word(part.address)?));
+        let mut records = targets.filter(|target| matches!(target.ty.shape, Shape::Record(_) | Shape::Array(_)));
+        records.find(|target| (target.address..target.end()).contains(&address))
+    }
+}

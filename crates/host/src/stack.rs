@@ -1,0 +1,204 @@
+//! Call stacks: captured as addresses, kept once each, and resolved to source lines on demand.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::OnceLock;
+
+use parking_lot::RwLock;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use crate::binary::Binary;
+use crate::image;
+use crate::unwind::{Frame, Registers, Walk};
+
+/// Deep enough to get from inside a template library back to the user's code.
+const DEPTH: usize = 32;
+
+/// An instruction, named in a way that outlasts the loading of its binary.
+#[derive(Clone, Copy)]
+pub struct Code {
+    pub binary: &'static Binary,
+    pub address: u64,
+}
+
+/// A function, real or inlined, at a line. What the binary does not tell is empty or 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SourceFrame {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: u32,
+    /// The path of the executable or library.
+    pub binary: String,
+    pub address: u64,
+}
+
+impl Code {
+    pub fn at(address: u64) -> Option<Code> {
+        let image = image::containing(address)?;
+        Some(Code { binary: image.binary(), address: address - image.bias })
+    }
+
+    /// Innermost first, through inlined calls. Never empty.
+    pub fn source(&self) -> Vec<SourceFrame> {
+        let mut frames = self.binary.debug().map(|debug| debug.frames(self.address)).unwrap_or_default();
+        if frames.is_empty() {
+            frames.push(SourceFrame::default());
+        }
+        if let (Some(outermost), Some(symbol)) = (frames.last_mut(), self.binary.function_at(self.address)) {
+            outermost.function = symbol.demangled();
+        }
+        for frame in &mut frames {
+            frame.binary = self.binary.path().to_string_lossy().into_owned();
+            frame.address = self.address;
+        }
+        frames
+    }
+
+    fn key(&self) -> (usize, u64) {
+        (std::ptr::from_ref(self.binary) as usize, self.address)
+    }
+}
+
+/// The program's frames at the moment of a call. It describes live memory, so it is good only during that call.
+pub struct Trace {
+    pub(crate) frames: SmallVec<[Frame; DEPTH]>,
+}
+
+impl Trace {
+    /// The frames of whoever called into cuvet.
+    #[inline(never)]
+    pub fn capture() -> Trace {
+        Trace::from(Registers::here())
+    }
+
+    /// The frames from `registers` outwards, less cuvet's own at the inner end.
+    #[inline]
+    pub fn from(registers: Registers) -> Trace {
+        let own = image::own().filter(|own| !own.is_executable()).map_or(0..0, |own| own.span.clone());
+        let mut trace = Trace { frames: SmallVec::new() };
+        trace.frames.extend(Walk::from(registers).skip_while(|frame| own.contains(&frame.registers.pc)).take(DEPTH));
+        trace
+    }
+
+    /// The frame whose part of the stack holds `address`.
+    pub(crate) fn owner(&self, address: u64) -> Option<Frame> {
+        let owns = |frame: &Frame| (frame.registers.sp..frame.cfa).contains(&address);
+        self.frames.iter().copied().find(owns).or_else(|| {
+            let last = self.frames.get(DEPTH - 1).filter(|_| crate::thread::own_stack().contains(&address))?;
+            Walk::from(last.registers).take_while(|frame| frame.registers.sp <= address).find(owns)
+        })
+    }
+
+    pub fn stack(&self) -> Stack {
+        let addresses: SmallVec<[u64; DEPTH]> = self.frames.iter().map(|frame| frame.registers.pc).collect();
+        Stack::of(&addresses)
+    }
+}
+
+/// A call stack that is cheap to copy and to compare.
+#[derive(Clone, Copy)]
+pub struct Stack(&'static Resolved);
+
+struct Resolved {
+    code: Vec<Code>,
+    source: OnceLock<Vec<SourceFrame>>,
+}
+
+struct Known {
+    by_address: FxHashMap<Box<[u64]>, Stack>,
+    /// Outlasts unloading, so that a plugin opened again has the stacks that it had before.
+    by_code: FxHashMap<Vec<(usize, u64)>, Stack>,
+}
+
+static KNOWN: RwLock<Known> = RwLock::new(Known {
+    by_address: FxHashMap::with_hasher(FxBuildHasher),
+    by_code: FxHashMap::with_hasher(FxBuildHasher),
+});
+
+/// Past this many stacks, which only recursion reaches, new ones keep their innermost frames alone.
+const MANY_STACKS: usize = 50_000;
+const SHORT_DEPTH: usize = 6;
+
+pub(crate) fn forget_addresses() {
+    KNOWN.write().by_address.clear();
+}
+
+impl Stack {
+    /// `addresses` lie inside instructions, innermost first.
+    pub fn of(addresses: &[u64]) -> Stack {
+        let known = KNOWN.read();
+        if let Some(&stack) = known.by_address.get(addresses) {
+            return stack;
+        }
+        let crowded = known.by_code.len() >= MANY_STACKS;
+        drop(known);
+        if crowded && addresses.len() > SHORT_DEPTH {
+            return Stack::of(&addresses[..SHORT_DEPTH]);
+        }
+        let code: Vec<Code> = addresses.iter().filter_map(|&address| Code::at(address)).collect();
+        let mut known = KNOWN.write();
+        let entry = known.by_code.entry(code.iter().map(Code::key).collect());
+        let stack = *entry.or_insert_with(|| Stack(Box::leak(Box::new(Resolved { code, source: OnceLock::new() }))));
+        known.by_address.insert(addresses.into(), stack);
+        stack
+    }
+
+    /// Innermost first, through inlined and real calls. The first call reads debug info.
+    pub fn source(self) -> &'static [SourceFrame] {
+        self.0.source.get_or_init(|| self.0.code.iter().flat_map(Code::source).collect())
+    }
+}
+
+impl PartialEq for Stack {
+    fn eq(&self, other: &Stack) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Stack {}
+
+impl Hash for Stack {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+impl fmt::Debug for Stack {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.source().iter().map(|frame| (&frame.function, frame.line))).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Stack, Trace};
+
+    #[inline(never)]
+    fn capture_here() -> (Stack, u32) {
+        crate::image::refresh();
+        (Trace::capture().stack(), line!())
+    }
+
+    #[test]
+    fn a_stack_names_its_lines_and_is_kept_once() {
+        let stacks: Vec<_> = (0..std::hint::black_box(2)).map(|_| capture_here()).collect();
+        let (stack, line) = stacks[0];
+        assert!(stack.source().iter().any(|frame| frame.function.ends_with("capture_here") && frame.line == line));
+        assert_eq!(stack, stacks[1].0);
+        assert_ne!(stack, capture_here().0);
+    }
+
+    #[test]
+    fn unwinding_crosses_from_a_spare_stack_to_a_small_one() {
+        #[inline(never)]
+        fn on_small_stack() -> bool {
+            let deep = || std::hint::black_box([0u8; 200_000]).len();
+            crate::with_room(|| {
+                deep();
+                capture_here().0.source().iter().any(|frame| frame.function.ends_with("::on_small_stack"))
+            })
+        }
+        assert!(std::thread::Builder::new().stack_size(32 << 10).spawn(on_small_stack).unwrap().join().unwrap());
+    }
+}
