@@ -41,19 +41,14 @@ impl Collector {
         format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into()
     }
 
-    /// Sleeps until a process waits for the launcher, `wake` is called or `limit` has passed, unless `ready`.
+    /// Sleeps until a process waits for the launcher, a signal comes or `limit` has passed, unless `ready`.
     pub fn wait_unless(&self, limit: Duration, ready: impl FnOnce() -> bool) {
         let unread = || self.shared.written.load(Ordering::Acquire) != self.shared.handled.load(Ordering::Relaxed);
         self.shared.launcher_bell.wait_unless(limit, || unread() || ready());
     }
 
-    /// Safe in a signal handler.
-    pub fn wake(&self) {
-        self.shared.launcher_bell.ring();
-    }
-
     /// Hands over every message sent so far, and then lets their senders go on.
-    pub fn drain(&self, mut handle: impl FnMut(Envelope)) {
+    pub fn drain(&self, handle: impl FnOnce(Vec<Envelope>)) {
         let start = self.shared.handled.load(Ordering::Relaxed);
         let end = self.shared.written.load(Ordering::Acquire);
         if start == end {
@@ -62,12 +57,9 @@ impl Collector {
         // A wild store in the program can garble any of this.
         let positions = (start..end).take(RING_BYTES as usize);
         let bytes: Vec<u8> = positions.map(|at| self.shared.ring_byte(at).load(Ordering::Relaxed)).collect();
-        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-            match serde_json::from_slice(line) {
-                Ok(envelope) => handle(envelope),
-                Err(_) => _ = self.shared.lost.fetch_add(1, Ordering::Relaxed),
-            }
-        }
+        let lose = |_: &_| _ = self.shared.lost.fetch_add(1, Ordering::Relaxed);
+        let lines = bytes.split_inclusive(|&byte| byte == b'\n');
+        handle(lines.filter_map(|line| serde_json::from_slice(line).inspect_err(lose).ok()).collect());
         self.shared.handled.store(end, Ordering::Release);
         self.shared.process_bell.ring();
     }
@@ -96,12 +88,20 @@ impl Collector {
         self.shared.interrupted.store(true, Ordering::Relaxed);
     }
 
-    /// While any kernel runs: the number of the latest launch, and its kernel's name.
-    pub fn running_kernel(&self) -> Option<(u64, String)> {
-        (self.shared.running_kernels.load(Ordering::Relaxed) > 0).then(|| {
-            let name = String::from_utf8_lossy(&load_text(&self.shared.kernel)).into_owned();
-            (self.shared.launches.load(Ordering::Relaxed), name)
-        })
+    /// How many kernels have started.
+    pub fn launches(&self) -> u64 {
+        self.shared.launches.load(Ordering::Relaxed)
+    }
+
+    /// While any kernel runs, the name of the latest.
+    pub fn running_kernel(&self) -> Option<String> {
+        let running = self.shared.running_kernels.load(Ordering::Relaxed) > 0;
+        running.then(|| String::from_utf8_lossy(&load_text(&self.shared.kernel)).into_owned())
+    }
+
+    /// Whether to ask for `Message::KernelEnded`.
+    pub fn await_kernel_end(&self, awaited: bool) {
+        self.shared.kernel_end_awaited.store(awaited, Ordering::Relaxed);
     }
 }
 

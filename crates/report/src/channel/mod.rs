@@ -38,6 +38,8 @@ pub enum Message {
     /// cuvet's own fault, such as a panic.
     InternalError(String),
     Operation(Box<Operation>),
+    /// Sent only on request, so that the progress line is gone before the program prints again.
+    KernelEnded,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

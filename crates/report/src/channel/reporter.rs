@@ -135,5 +135,8 @@ pub struct RunningKernel<'a>(&'a Reporter);
 impl Drop for RunningKernel<'_> {
     fn drop(&mut self) {
         self.0.shared.running_kernels.fetch_sub(1, Ordering::Relaxed);
+        if self.0.shared.kernel_end_awaited.load(Ordering::Relaxed) {
+            self.0.send(Message::KernelEnded, true);
+        }
     }
 }

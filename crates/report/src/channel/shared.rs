@@ -34,6 +34,7 @@ pub struct Shared {
     pub process_bell: Bell,
     pub launches: AtomicU64,
     pub running_kernels: AtomicU32,
+    pub kernel_end_awaited: AtomicBool,
     /// The latest kernel's name, ended by NUL. Only for display, so a torn one does no harm.
     pub kernel: [AtomicU8; 160],
     /// JSON, ended by NUL.

@@ -1,0 +1,53 @@
+//! The `cuvet` command: launches a program with the shim inside, collects what it reports, and renders that.
+
+mod cache;
+mod console;
+mod driver;
+mod executable;
+mod libraries;
+mod options;
+mod outputs;
+mod run;
+mod toolkit;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use crate::libraries::Libraries;
+use crate::options::{Cli, Command};
+use crate::toolkit::Toolkit;
+
+/// The exit status when cuvet could not do its job.
+const INCONCLUSIVE: u8 = 87;
+
+fn main() -> ExitCode {
+    let Cli { command, style } = Cli::parse();
+    let status = match command {
+        Command::Run(options) => run::run(&options, &style),
+        Command::Nvcc { fetch_nvcc, which, arguments } => nvcc(fetch_nvcc, which, &arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cuvet", &mut script);
+            console::answer(&String::from_utf8_lossy(&script)).map(|()| 0)
+        }
+    };
+    ExitCode::from(status.unwrap_or_else(|error| {
+        _ = writeln!(io::stderr(), "cuvet: {}", cuvet_render::printable(&format!("{error:#}")));
+        INCONCLUSIVE
+    }))
+}
+
+fn nvcc(fetch: bool, which: bool, arguments: &[OsString]) -> Result<u8> {
+    let toolkit = Toolkit::obtain(fetch)?;
+    if which {
+        return console::answer(&format!("{}\n", toolkit.nvcc.display())).map(|()| 0);
+    }
+    let libraries = Libraries::install()?;
+    let scratch = libraries.cache.scratch()?;
+    let status = toolkit.command(&libraries, scratch.path())?.args(arguments).status()?;
+    Ok(status.code().map_or(INCONCLUSIVE, |code| code as u8))
+}

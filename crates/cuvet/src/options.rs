@@ -1,0 +1,168 @@
+//! The command line. Its flags are promises to users.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
+use cuvet_report::Lang;
+
+const EXIT_STATUS: &str = "Exit status: 86 if there is an error finding; else 87 if cuvet could not do its job; \
+                           else the program's own (128 + N for signal N).";
+
+/// Runs a CUDA program, on a GPU or with none, and explains its memory bugs.
+#[derive(Parser)]
+#[command(name = "cuvet", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub style: Style,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run and check an executable or a .cu file
+    #[command(after_help = EXIT_STATUS, args_override_self = true)]
+    Run(Box<RunOptions>),
+    /// Run the nvcc that cuvet finds, with the link libraries that NVIDIA's wheels lack
+    #[command(disable_help_flag = true)]
+    Nvcc {
+        /// Install NVIDIA's nvcc wheels into the cache if there is no nvcc
+        #[arg(long)]
+        fetch_nvcc: bool,
+        /// Print nvcc's path instead
+        #[arg(long)]
+        which: bool,
+        /// Passed to nvcc
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Style")]
+pub struct Style {
+    /// The language of findings and explanations [default: from the locale]
+    #[arg(long, global = true)]
+    lang: Option<Language>,
+    /// With auto, colour goes only to a terminal, and not under NO_COLOR
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", alias = "colour")]
+    pub color: ColorChoice,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Language {
+    En,
+    #[value(alias = "zh-CN", alias = "zh_CN")]
+    Zh,
+}
+
+impl Style {
+    pub fn lang(&self) -> Lang {
+        let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        let locale = || ["LC_ALL", "LC_MESSAGES", "LANG"].into_iter().find_map(set).unwrap_or_default();
+        match self.lang {
+            Some(Language::Zh) => Lang::Zh,
+            None if locale().starts_with("zh") => Lang::Zh,
+            _ => Lang::En,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Where kernels run; auto takes a GPU if one works
+    #[arg(long, default_value = "auto")]
+    pub device: DeviceChoice,
+    /// Threads that run kernels on the CPU device [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// How many GPUs the CPU device presents
+    #[arg(long, value_name = "N", default_value = "1", value_parser = value_parser!(u32).range(1..=16))]
+    pub gpus: u32,
+    /// The checks to make, with commas between [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub checks: Vec<Check>,
+    /// Check only kernels whose name matches
+    #[arg(long, value_name = "REGEX", value_parser = regex)]
+    pub kernel: Vec<String>,
+    /// Run kernels whose name matches without checks
+    #[arg(long, value_name = "REGEX", value_parser = regex)]
+    pub skip_kernel: Vec<String>,
+    /// End the program after this long, and say where it was (seconds, or 500ms, 2m, 1h)
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Print a line for each CUDA call
+    #[arg(long)]
+    pub trace: bool,
+    /// More flags for compiling a .cu file, split as a shell would
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, value_parser = flags)]
+    pub nvcc_flags: Vec<Flags>,
+    /// Install NVIDIA's nvcc wheels into the cache if there is no nvcc
+    #[arg(long)]
+    pub fetch_nvcc: bool,
+    /// An executable or a .cu file, and its arguments
+    #[arg(value_names = ["TARGET", "ARGS"], required = true, trailing_var_arg = true, num_args = 1..)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub report: ReportOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DeviceChoice {
+    Auto,
+    Cpu,
+    Gpu,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Check {
+    Memory,
+    Init,
+    Race,
+    Leak,
+}
+
+#[derive(Clone)]
+pub struct Flags(pub Vec<String>);
+
+/// What `run` and `report` share.
+#[derive(Args)]
+#[command(next_help_heading = "Report (in a FILE to write, %p is cuvet's process id and %q{VAR} a variable's value)")]
+pub struct ReportOptions {
+    /// Write the report as JSON
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write the text to this file and not to the terminal
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<PathBuf>,
+    /// The exit status when there is an error finding; with 0, findings do not change the status
+    #[arg(long, value_name = "N", default_value = "86")]
+    pub error_exitcode: u8,
+    /// Print at most N findings; 0 is no limit
+    #[arg(long, value_name = "N", default_value = "0")]
+    pub print_limit: usize,
+    /// Where to look for sources that have moved since the build
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub source_dir: Vec<PathBuf>,
+}
+
+fn regex(pattern: &str) -> Result<String, regex_lite::Error> {
+    regex_lite::Regex::new(pattern).map(|_| pattern.to_owned())
+}
+
+fn flags(line: &str) -> Result<Flags, &'static str> {
+    shlex::split(line).map(Flags).ok_or("a quotation mark is not closed")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds = units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale));
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a time above zero, such as 30, 500ms or 2m")
+}

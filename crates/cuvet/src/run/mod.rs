@@ -1,0 +1,173 @@
+//! `cuvet run`: prepares the target and its environment, and sees the run through to its report.
+
+mod compile;
+mod family;
+mod record;
+mod signals;
+mod supervise;
+
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io, thread};
+
+use anyhow::{Context, Result, anyhow};
+use cuvet_render::{Ending, Run};
+use cuvet_report::{CHANNEL_VARIABLE, Checks, Collector, Device, Gap, Lang, Settings};
+
+use self::record::Record;
+use crate::console::Console;
+use crate::driver;
+use crate::executable::{self, Obstacle};
+use crate::libraries::Libraries;
+use crate::options::{Check, DeviceChoice, RunOptions, Style};
+use crate::outputs::{Outputs, exit_status};
+
+/// Returns the exit status.
+pub fn run(options: &RunOptions, style: &Style) -> Result<u8> {
+    let target = locate(&options.command[0]);
+    let outputs = Outputs::new(&options.report)?;
+    outputs.spare(options.report.log_file.as_deref(), &target)?;
+    let console = Console::new(&options.report, style, io::stderr())?;
+
+    let driver = (options.device != DeviceChoice::Cpu).then(driver::probe);
+    let on_gpu = options.device == DeviceChoice::Gpu || matches!(driver, Some(Ok(_)));
+    let run = Run {
+        command: options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        device: if on_gpu { Device::Gpu } else { Device::Cpu },
+        rank: mpi_rank(),
+        ending: Ending::Unfinished,
+        seconds: 0.0,
+    };
+    signals::install();
+    let mut record = Record::new(run, options, console, outputs)?;
+
+    let driver = driver.filter(|_| on_gpu).transpose();
+    let driver = driver.map_err(|why| anyhow!("no GPU works: {why}; --device cpu needs none"));
+    let ending = driver.and_then(|driver| launch(&target, driver.map(|driver| driver.path), options, &mut record));
+    let ending = ending.unwrap_or_else(|error| {
+        let name = target.to_string_lossy().into_owned();
+        record.unsupported(Gap { name, message: format!("{error:#}"), ..Gap::default() });
+        Ending::NotStarted
+    });
+    let (report, written) = record.finish(ending);
+    let own = match ending {
+        Ending::Exited(status) => status,
+        Ending::Signalled(signal) => 128 + signal,
+        _ => crate::INCONCLUSIVE,
+    };
+    if let Err(error) = &written {
+        eprintln!("cuvet: {error:#}");
+    }
+    Ok(exit_status(&report, &options.report, if written.is_ok() { own } else { crate::INCONCLUSIVE }))
+}
+
+fn launch(target: &Path, driver: Option<PathBuf>, options: &RunOptions, record: &mut Record) -> Result<Ending> {
+    let lang = record.console.lang;
+    let libraries = Libraries::install()?;
+    let mut built = None;
+    if is_source(target) && target.is_file() {
+        match compile::compile(target, options, &libraries, record)? {
+            Ok(program) => built = Some(program),
+            Err(ending) => return Ok(ending),
+        }
+    } else if !options.nvcc_flags.is_empty() && target.is_file() {
+        return Err(anyhow!("--nvcc-flags is for a .cu file, and {} is not one", target.display()));
+    }
+    let program = built.as_ref().map_or(target, |built| &built.executable);
+    let obstacle = match target.parent() {
+        Some(folder) if built.is_none() && folder.as_os_str().is_empty() => Some((Obstacle::Missing, target.into())),
+        _ => executable::obstacle(program),
+    };
+    if let Some((obstacle, file)) = obstacle {
+        record.unsupported(obstacle.explain(&file, lang));
+        return Ok(Ending::NotStarted);
+    }
+    record.console.sources.set_program(program);
+
+    let settings = settings(options, driver, &libraries, lang);
+    let collector = Collector::new(&settings).context("cannot make the channel for findings")?;
+    let mut command = Command::new(program);
+    command.args(&options.command[1..]).env(CHANNEL_VARIABLE, collector.path());
+    if built.is_none() {
+        command.arg0(&options.command[0]);
+    }
+    libraries.enter(&mut command, settings.device);
+    let ending = supervise::supervise(command, &collector, options, record)?;
+    if let Some(gap) = nothing_checked(&collector, target, lang) {
+        record.unsupported_unless_explained(gap);
+    }
+    Ok(ending)
+}
+
+fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
+}
+
+/// A bare name is a command in PATH or, failing that, a file in this folder.
+fn locate(target: &OsStr) -> PathBuf {
+    let here = || Some(Path::new(".").join(target)).filter(|path| path.exists());
+    let command = Some(target).filter(|name| !is_source(Path::new(name))).and_then(executable::find_in_path);
+    command.or_else(here).unwrap_or_else(|| target.into())
+}
+
+fn settings(options: &RunOptions, driver: Option<PathBuf>, libraries: &Libraries, lang: Lang) -> Settings {
+    let wanted = |check| options.checks.is_empty() || options.checks.contains(&check);
+    let cores = || thread::available_parallelism().map_or(1, usize::from);
+    Settings {
+        device: if driver.is_some() { Device::Gpu } else { Device::Cpu },
+        driver,
+        threads: options.threads.map_or_else(cores, usize::from),
+        gpus: options.gpus,
+        checks: Checks {
+            memory: wanted(Check::Memory),
+            init: wanted(Check::Init),
+            race: wanted(Check::Race),
+            leak: wanted(Check::Leak),
+        },
+        kernels: options.kernel.clone(),
+        skip_kernels: options.skip_kernel.clone(),
+        trace: options.trace,
+        live_trace: options.trace,
+        lang,
+        cache: libraries.cache.folder("modules").ok(),
+        libraries: Some(libraries.folder().to_owned()),
+    }
+}
+
+fn mpi_rank() -> Option<u32> {
+    let variables = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+    variables.into_iter().find_map(|name| env::var(name).ok()?.parse().ok())
+}
+
+/// A run in which nothing was checked must not pass for a clean one.
+fn nothing_checked(collector: &Collector, target: &Path, lang: Lang) -> Option<Gap> {
+    let name = target.to_string_lossy().into_owned();
+    let (message, help) = match (collector.entered(), collector.cuda_used()) {
+        (_, true) => return None,
+        (true, false) => lang.pick(
+            (
+                format!("{name} made no CUDA call that cuvet saw, so nothing was checked"),
+                "if a process that it starts uses CUDA, pass LD_PRELOAD, LD_LIBRARY_PATH and CUVET_CHANNEL on to it; \
+                 `cuvet doctor PROGRAM` examines the build",
+            ),
+            (
+                format!("cuvet 没有看到 {name} 的任何 CUDA 调用，因此什么也没有检查"),
+                "如果使用 CUDA 的是它启动的子进程，请把 LD_PRELOAD、LD_LIBRARY_PATH 和 CUVET_CHANNEL 传给子进程；\
+                 `cuvet doctor PROGRAM` 可以检查程序的编译方式",
+            ),
+        ),
+        (false, false) => lang.pick(
+            (
+                format!("cuvet's library never started inside {name}, so nothing was checked"),
+                "see whether the loader complained above, and whether /proc is mounted",
+            ),
+            (
+                format!("cuvet 的库未能在 {name} 中启动，因此什么也没有检查"),
+                "请查看上面是否有加载器的报错，以及 /proc 是否已挂载",
+            ),
+        ),
+    };
+    Some(Gap { name, message, help: help.into(), ..Gap::default() })
+}

@@ -1,0 +1,221 @@
+//! Turns a run's messages into its report: prints each as it comes, and keeps the report's files current.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use cuvet_render::{Ending, Report, Run};
+use cuvet_report::{Collector, Finding, FindingId, Gap, Kind, Location, Message, Related};
+
+use crate::console::Console;
+use crate::options::RunOptions;
+use crate::outputs::Outputs;
+
+/// Until a report has this many findings, its files are written before the program goes on.
+const FEW_FINDINGS: usize = 20;
+/// After that, writing them takes at most one part in this many of the time.
+const SAVING_SHARE: u32 = 20;
+const RECOUNT_INTERVAL: Duration = Duration::from_secs(1);
+const MOST_NOTES: usize = 16;
+
+pub struct Record<'a> {
+    pub console: Console,
+    options: &'a RunOptions,
+    outputs: Outputs,
+    report: Report,
+    started: Instant,
+    /// Each sent finding's index in the report, and how many of its repeats the report includes.
+    sent: HashMap<FindingId, (usize, u64)>,
+    /// For each finding in the report, the count that it was printed with.
+    printed: Vec<Option<u64>>,
+    /// Paths of the build's scratch folder, and the user's paths that they stand for.
+    renames: Vec<(String, String)>,
+    unsaved: bool,
+    next_save: Instant,
+    next_recount: Instant,
+}
+
+impl<'a> Record<'a> {
+    /// Writes a first report at once, so that a bad path shows before the run and no stale report survives it.
+    pub fn new(run: Run, options: &'a RunOptions, console: Console, outputs: Outputs) -> Result<Self> {
+        let mut report = Report::new(run.device);
+        report.runs.push(run);
+        outputs.write(&report, &console.sources, console.lang, false)?;
+        let now = Instant::now();
+        Ok(Record {
+            console,
+            options,
+            outputs,
+            report,
+            started: now,
+            sent: HashMap::new(),
+            printed: Vec::new(),
+            renames: Vec::new(),
+            unsaved: false,
+            next_save: now,
+            next_recount: now,
+        })
+    }
+
+    pub fn rename(&mut self, stand_in: &Path, original: &Path) {
+        self.renames.push((stand_in.to_string_lossy().into_owned(), original.to_string_lossy().into_owned()));
+    }
+
+    pub fn with_original_names(&self, text: &str) -> String {
+        self.renames.iter().fold(text.to_owned(), |text, (stand_in, original)| text.replace(stand_in, original))
+    }
+
+    fn restore_name(&self, place: &mut Location) {
+        place.file = place.file.as_deref().map(|file| self.with_original_names(file));
+    }
+
+    pub fn has(&self, kind: Kind) -> bool {
+        self.report.findings().iter().any(|finding| finding.kind == kind)
+    }
+
+    /// Handles all that has been sent. Senders go on only afterwards.
+    pub fn take_messages(&mut self, collector: &Collector) {
+        collector.drain(|envelopes| {
+            envelopes.into_iter().for_each(|envelope| self.handle(envelope.message));
+            if self.report.findings().len() <= FEW_FINDINGS {
+                self.save();
+            }
+        });
+        let now = Instant::now();
+        if now >= self.next_recount {
+            self.recount(collector);
+            self.next_recount = now + RECOUNT_INTERVAL;
+        }
+        if now >= self.next_save {
+            self.save();
+        }
+    }
+
+    /// Takes the last messages and counts.
+    pub fn settle(&mut self, collector: &Collector) {
+        self.take_messages(collector);
+        self.recount(collector);
+        if collector.lost() > 0 {
+            self.handle(Message::InternalError(format!("{} of the program's messages were lost", collector.lost())));
+        }
+    }
+
+    fn handle(&mut self, message: Message) {
+        match message {
+            Message::Finding(id, finding) => {
+                let index = self.finding(*finding);
+                self.sent.extend(index.map(|index| (id, (index, 0))));
+            }
+            Message::Repeat(id, times) => {
+                self.sent.get(&id).copied().into_iter().for_each(|(index, _)| self.add(index, times))
+            }
+            Message::Consequence { of, note, place } => self.consequence(of, note, place),
+            Message::Unsupported(gap) => self.unsupported(gap),
+            Message::Unchecked(gap) => self.unchecked(gap),
+            Message::InternalError(description) if !self.report.internal_errors.contains(&description) => {
+                self.console.print(|text| text.internal_error(&description));
+                self.report.internal_errors.push(description);
+                self.unsaved = true;
+            }
+            Message::InternalError(_) => {}
+            Message::Operation(mut operation) => {
+                self.restore_name(&mut operation.location);
+                if self.options.trace {
+                    self.console.print(|text| text.operation(&operation));
+                }
+                self.report.add_operation(*operation);
+            }
+            Message::KernelEnded => self.console.clear_progress(),
+        }
+    }
+
+    /// Returns the finding's index in the report.
+    pub fn finding(&mut self, mut finding: Finding) -> Option<usize> {
+        let related = finding.related.iter_mut().map(|related| &mut related.location);
+        related.chain(&mut finding.stack).chain([&mut finding.location]).for_each(|place| self.restore_name(place));
+        let (index, new) = self.report.add_finding(finding);
+        if new {
+            let finding = &self.report.findings()[index];
+            self.printed.push(self.console.finding(finding).then_some(finding.count));
+        }
+        self.unsaved = true;
+        Some(index)
+    }
+
+    fn consequence(&mut self, of: FindingId, note: String, mut place: Option<Related>) {
+        let Some(&(index, _)) = self.sent.get(&of) else { return };
+        place.iter_mut().for_each(|place| self.restore_name(&mut place.location));
+        let finding = self.report.finding_mut(index);
+        if finding.notes.contains(&note) || finding.notes.len() >= MOST_NOTES {
+            return;
+        }
+        if self.printed[index].is_some() {
+            self.console.print(|text| text.consequence(&note, place.as_ref()));
+        }
+        finding.notes.push(note);
+        finding.related.extend(place);
+        self.unsaved = true;
+    }
+
+    pub fn unsupported(&mut self, mut gap: Gap) {
+        self.restore_name(&mut gap.location);
+        if self.report.add_unsupported(&gap) {
+            self.console.unsupported(&gap);
+            self.unsaved = true;
+        }
+    }
+
+    /// For a gap that says less than any which the program has sent.
+    pub fn unsupported_unless_explained(&mut self, gap: Gap) {
+        if self.report.unsupported().is_empty() && self.report.internal_errors.is_empty() {
+            self.unsupported(gap);
+        }
+    }
+
+    pub fn unchecked(&mut self, mut gap: Gap) {
+        self.restore_name(&mut gap.location);
+        if self.report.add_unchecked(&gap) {
+            self.console.print(|text| text.unchecked(&gap));
+            self.unsaved = true;
+        }
+    }
+
+    fn add(&mut self, index: usize, times: u64) {
+        let finding = self.report.finding_mut(index);
+        finding.count = finding.count.saturating_add(times);
+        self.unsaved |= times > 0;
+    }
+
+    fn recount(&mut self, collector: &Collector) {
+        let mut sent = std::mem::take(&mut self.sent);
+        for (&id, (index, included)) in &mut sent {
+            let repeats = collector.repeats(id);
+            self.add(*index, repeats.saturating_sub(std::mem::replace(included, repeats)));
+        }
+        self.sent = sent;
+    }
+
+    /// Keeps the files current for the case that cuvet itself is killed. A lasting failure shows in `finish`.
+    fn save(&mut self) {
+        if std::mem::take(&mut self.unsaved) {
+            let began = Instant::now();
+            _ = self.outputs.write(&self.report, &self.console.sources, self.console.lang, false);
+            self.next_save = began + began.elapsed() * SAVING_SHARE;
+        }
+    }
+
+    /// Returns the report, and whether all of its files could be written.
+    pub fn finish(mut self, ending: Ending) -> (Report, Result<()>) {
+        let run = &mut self.report.runs[0];
+        (run.ending, run.seconds) = (ending, self.started.elapsed().as_millis() as f64 / 1000.0);
+        let written = self.outputs.write(&self.report, &self.console.sources, self.console.lang, true);
+        for (finding, printed) in self.report.findings().iter().zip(self.printed) {
+            if printed.is_some_and(|count| count < finding.count) {
+                self.console.print(|text| text.recurrence(finding));
+            }
+        }
+        let logged = self.console.finish(&self.report);
+        (self.report, written.and(logged))
+    }
+}
