@@ -1,15 +1,15 @@
 //! Where cuvet's words go: the terminal or a log file, and the progress line.
 
 use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::ColorChoice;
-use cuvet_render::{Sources, Text, printable};
-use cuvet_report::{Finding, Gap, Lang};
+use cuvet_render::{Report, Sources, Text, printable, sanitizer};
+use cuvet_report::{Finding, Lang};
 
 use crate::options::{ReportOptions, Style};
 use crate::outputs::expand;
@@ -24,6 +24,7 @@ pub struct Console {
     log_file: Option<PathBuf>,
     log_failure: Option<io::Error>,
     colour: bool,
+    sanitizer_log: bool,
     print_limit: usize,
     findings: usize,
     progress_allowed: bool,
@@ -62,27 +63,42 @@ impl Console {
         let log_file = options.log_file.as_deref().map(expand).transpose()?;
         let (colour, sink): (bool, Box<dyn Write>) = match &log_file {
             Some(path) => {
+                path.parent().into_iter().for_each(|folder| _ = fs::create_dir_all(folder));
                 let file = File::create(path).with_context(|| cannot_write(path))?;
                 (style.color == ColorChoice::Always, Box::new(file))
             }
             None => (wants_colour(style, &stream), Box::new(stream)),
         };
-        Ok(Console {
+        let mut console = Console {
             sources: Sources::new(env::current_dir().unwrap_or_default(), options.source_dir.clone()),
             lang: style.lang(),
             sink,
             log_file,
             log_failure: None,
             colour,
+            sanitizer_log: style.sanitizer_log,
             print_limit: if options.print_limit == 0 { usize::MAX } else { options.print_limit },
             findings: 0,
             progress_allowed: is_capable_terminal(&io::stderr()),
             progress_shown: false,
-        })
+        };
+        console.frame(sanitizer::banner);
+        Ok(console)
     }
 
     pub fn print(&mut self, render: impl FnOnce(&Text) -> String) {
         let text = render(&Text { sources: &self.sources, lang: self.lang, colour: self.colour });
+        self.write(&if self.sanitizer_log { sanitizer::details(&text) } else { text });
+    }
+
+    /// Writes a line that only Compute Sanitizer's form of the log has.
+    fn frame(&mut self, line: impl FnOnce() -> String) {
+        if self.sanitizer_log {
+            self.write(&line());
+        }
+    }
+
+    fn write(&mut self, text: &str) {
         self.clear_progress();
         if let Err(error) = self.sink.write_all(text.as_bytes()) {
             self.log_failure.get_or_insert(error);
@@ -94,17 +110,14 @@ impl Console {
         self.findings += 1;
         let printed = self.findings <= self.print_limit;
         if printed {
+            self.frame(|| sanitizer::heading(finding.kind));
             self.print(|text| text.finding(finding));
         }
         printed
     }
 
-    pub fn unsupported(&mut self, gap: &Gap) {
-        self.print(|text| text.unsupported(gap));
-    }
-
     /// Ends with the summary. It is an error if the log file is not whole.
-    pub fn finish(mut self, report: &cuvet_render::Report) -> Result<()> {
+    pub fn finish(mut self, report: &Report) -> Result<()> {
         let hidden = self.findings.saturating_sub(self.print_limit);
         if hidden > 0 {
             let remark = self
@@ -113,6 +126,7 @@ impl Console {
             self.print(|text| text.remark(&remark));
         }
         self.print(|text| text.summary(report));
+        self.frame(|| sanitizer::summary(report.findings().len()));
         match self.log_file.as_deref().zip(self.log_failure) {
             Some((path, error)) => Err(error).with_context(|| cannot_write(path)),
             None => Ok(()),

@@ -24,6 +24,17 @@ pub fn find_in_path(name: &OsStr) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| is_executable(path))
 }
 
+pub fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
+}
+
+/// A bare name is a command in PATH or, failing that, a file in this folder.
+pub fn locate(target: &OsStr) -> PathBuf {
+    let here = || Some(Path::new(".").join(target)).filter(|path| path.exists());
+    let command = Some(target).filter(|name| !is_source(Path::new(name))).and_then(find_in_path);
+    command.or_else(here).unwrap_or_else(|| target.into())
+}
+
 pub fn is_executable(path: &Path) -> bool {
     fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0)
 }

@@ -2,11 +2,15 @@
 
 mod cache;
 mod console;
+mod doctor;
 mod driver;
 mod executable;
+mod explain;
 mod libraries;
+mod merge;
 mod options;
 mod outputs;
+mod policy;
 mod run;
 mod toolkit;
 
@@ -15,7 +19,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::libraries::Libraries;
 use crate::options::{Cli, Command};
@@ -25,9 +29,15 @@ use crate::toolkit::Toolkit;
 const INCONCLUSIVE: u8 = 87;
 
 fn main() -> ExitCode {
-    let Cli { command, style } = Cli::parse();
+    let Cli { command, style } = Cli::from_arguments();
     let status = match command {
         Command::Run(options) => run::run(&options, &style),
+        Command::Explain { words } => {
+            let page = explain::explain(&words.join(" "), style.lang(), console::wants_colour(&style, &io::stdout()));
+            page.and_then(|page| console::answer(&page)).map(|()| 0)
+        }
+        Command::Report { reports, options } => merge::merge(&reports, &options, &style),
+        Command::Doctor { program } => doctor::doctor(program.as_deref(), style.lang()),
         Command::Nvcc { fetch_nvcc, which, arguments } => nvcc(fetch_nvcc, which, &arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -16,7 +16,12 @@ use crate::options::ReportOptions;
 
 type Render = fn(&Report, &Sources, Lang) -> String;
 
-pub struct Outputs(Vec<Output>);
+const STDOUT: &str = "/dev/stdout";
+
+pub struct Outputs {
+    files: Vec<Output>,
+    log_file: Option<PathBuf>,
+}
 
 struct Output {
     path: PathBuf,
@@ -27,25 +32,40 @@ struct Output {
 
 impl Outputs {
     pub fn new(options: &ReportOptions) -> Result<Outputs> {
-        let formats: [(&Option<PathBuf>, Render); 1] = [(&options.json, |report, _, _| report.to_json())];
+        let formats: [(&Option<PathBuf>, Render); 5] = [
+            (&options.json, |report, _, _| report.to_json()),
+            (&options.html, cuvet_render::html),
+            (&options.sarif, cuvet_render::sarif),
+            (&options.junit, cuvet_render::junit),
+            (&options.gen_suppressions, |report, _, _| cuvet_render::suppressions(report.findings())),
+        ];
+        let log_file = options.log_file.as_deref().map(expand).transpose()?;
         let mut outputs = Vec::<Output>::new();
         for (path, render) in formats {
             let Some(path) = path else { continue };
-            let path = if path == Path::new("-") { "/dev/stdout".into() } else { expand(path)? };
+            let path = if path == Path::new("-") { STDOUT.into() } else { expand(path)? };
             ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
-            let stream = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name))
+            let stream = [STDOUT, "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name))
                 || fs::metadata(&path).is_ok_and(|file| !file.is_file());
-            let taken = outputs.iter().any(|output| output.path == path && !stream);
+            let taken =
+                !stream && outputs.iter().map(|output| &output.path).chain(&log_file).any(|other| *other == path);
             ensure!(!taken, "{} is named for two reports", path.display());
             outputs.push(Output { path, render, stream });
         }
-        Ok(Outputs(outputs))
+        let outputs = Outputs { files: outputs, log_file };
+        options.suppressions.iter().try_for_each(|path| outputs.spare(path))?;
+        Ok(outputs)
+    }
+
+    pub fn use_stdout(&self) -> bool {
+        self.files.iter().any(|output| output.path == Path::new(STDOUT))
     }
 
     /// Refuses a slip such as `--json prog.cu prog.cu`.
-    pub fn spare(&self, log_file: Option<&Path>, input: &Path) -> Result<()> {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-        let mut paths = self.0.iter().map(|output| output.path.as_path()).chain(log_file);
+    pub fn spare(&self, input: &Path) -> Result<()> {
+        let identity =
+            |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+        let mut paths = self.files.iter().map(|output| output.path.as_path()).chain(self.log_file.as_deref());
         let clash = identity(input).is_some() && paths.any(|path| identity(path) == identity(input));
         ensure!(!clash, "the report would overwrite {}", input.display());
         Ok(())
@@ -53,7 +73,7 @@ impl Outputs {
 
     /// Writes every file that can be, and returns the first failure. Streams wait for the `last` report.
     pub fn write(&self, report: &Report, sources: &Sources, lang: Lang, last: bool) -> Result<()> {
-        let results = self.0.iter().filter(|output| last || !output.stream).map(|output| {
+        let results = self.files.iter().filter(|output| last || !output.stream).map(|output| {
             let text = (output.render)(report, sources, lang);
             output.write(text.as_bytes()).with_context(|| format!("cannot write {}", output.path.display()))
         });
@@ -64,7 +84,7 @@ impl Outputs {
 impl Output {
     fn write(&self, bytes: &[u8]) -> std::io::Result<()> {
         // Opened anew, a redirected stdout would have an offset of its own.
-        if self.path == Path::new("/dev/stdout") {
+        if self.path == Path::new(STDOUT) {
             return std::io::stdout().write_all(bytes);
         }
         if self.stream {
@@ -112,16 +132,5 @@ pub fn expand(pattern: &Path) -> Result<PathBuf> {
                 rest
             }
         };
-    }
-}
-
-/// The contract's exit status; `own` is what is left when cuvet has nothing to say.
-pub fn exit_status(report: &Report, options: &ReportOptions, own: u8) -> u8 {
-    if report.count(cuvet_report::Severity::Error) > 0 && options.error_exitcode != 0 {
-        options.error_exitcode
-    } else if report.is_inconclusive() {
-        crate::INCONCLUSIVE
-    } else {
-        own
     }
 }

@@ -187,10 +187,6 @@ impl Report {
         }
     }
 
-    pub fn forget_operations(&mut self) {
-        (self.operations, self.operations_omitted) = (Vec::new(), 0);
-    }
-
     /// Takes over another run's report. `admit` may change a finding, or hide it by returning false.
     pub fn absorb(&mut self, other: Report, mut admit: impl FnMut(&mut Finding) -> bool) {
         for mut finding in other.findings {

@@ -99,3 +99,8 @@ fn signal_name(number: u8) -> String {
     ];
     NAMES.get(usize::from(number).wrapping_sub(1)).map_or(format!("signal {number}"), |name| format!("SIG{name}"))
 }
+
+/// The command, and its rank if it has one.
+pub fn title(run: &Run) -> String {
+    run.command.join(" ") + &run.rank.map_or(String::new(), |rank| format!(" (rank {rank})"))
+}

@@ -6,7 +6,6 @@ mod record;
 mod signals;
 mod supervise;
 
-use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,16 +18,19 @@ use cuvet_report::{CHANNEL_VARIABLE, Checks, Collector, Device, Gap, Lang, Setti
 use self::record::Record;
 use crate::console::Console;
 use crate::driver;
-use crate::executable::{self, Obstacle};
+use crate::executable::{self, Obstacle, is_source, locate};
 use crate::libraries::Libraries;
+use crate::merge::own_status;
 use crate::options::{Check, DeviceChoice, RunOptions, Style};
-use crate::outputs::{Outputs, exit_status};
+use crate::outputs::Outputs;
+use crate::policy::Policy;
 
 /// Returns the exit status.
 pub fn run(options: &RunOptions, style: &Style) -> Result<u8> {
     let target = locate(&options.command[0]);
+    let policy = Policy::new(&options.report)?;
     let outputs = Outputs::new(&options.report)?;
-    outputs.spare(options.report.log_file.as_deref(), &target)?;
+    outputs.spare(&target)?;
     let console = Console::new(&options.report, style, io::stderr())?;
 
     let driver = (options.device != DeviceChoice::Cpu).then(driver::probe);
@@ -41,7 +43,7 @@ pub fn run(options: &RunOptions, style: &Style) -> Result<u8> {
         seconds: 0.0,
     };
     signals::install();
-    let mut record = Record::new(run, options, console, outputs)?;
+    let mut record = Record::new(run, options, &policy, console, outputs)?;
 
     let driver = driver.filter(|_| on_gpu).transpose();
     let driver = driver.map_err(|why| anyhow!("no GPU works: {why}; --device cpu needs none"));
@@ -52,15 +54,10 @@ pub fn run(options: &RunOptions, style: &Style) -> Result<u8> {
         Ending::NotStarted
     });
     let (report, written) = record.finish(ending);
-    let own = match ending {
-        Ending::Exited(status) => status,
-        Ending::Signalled(signal) => 128 + signal,
-        _ => crate::INCONCLUSIVE,
-    };
     if let Err(error) = &written {
         eprintln!("cuvet: {error:#}");
     }
-    Ok(exit_status(&report, &options.report, if written.is_ok() { own } else { crate::INCONCLUSIVE }))
+    Ok(policy.exit_status(&report, if written.is_ok() { own_status(ending) } else { crate::INCONCLUSIVE }))
 }
 
 fn launch(target: &Path, driver: Option<PathBuf>, options: &RunOptions, record: &mut Record) -> Result<Ending> {
@@ -101,17 +98,6 @@ fn launch(target: &Path, driver: Option<PathBuf>, options: &RunOptions, record: 
     Ok(ending)
 }
 
-fn is_source(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
-}
-
-/// A bare name is a command in PATH or, failing that, a file in this folder.
-fn locate(target: &OsStr) -> PathBuf {
-    let here = || Some(Path::new(".").join(target)).filter(|path| path.exists());
-    let command = Some(target).filter(|name| !is_source(Path::new(name))).and_then(executable::find_in_path);
-    command.or_else(here).unwrap_or_else(|| target.into())
-}
-
 fn settings(options: &RunOptions, driver: Option<PathBuf>, libraries: &Libraries, lang: Lang) -> Settings {
     let wanted = |check| options.checks.is_empty() || options.checks.contains(&check);
     let cores = || thread::available_parallelism().map_or(1, usize::from);
@@ -120,15 +106,15 @@ fn settings(options: &RunOptions, driver: Option<PathBuf>, libraries: &Libraries
         driver,
         threads: options.threads.map_or_else(cores, usize::from),
         gpus: options.gpus,
-        checks: Checks {
+        checks: options.sanitizer.adjust(Checks {
             memory: wanted(Check::Memory),
             init: wanted(Check::Init),
             race: wanted(Check::Race),
             leak: wanted(Check::Leak),
-        },
-        kernels: options.kernel.clone(),
-        skip_kernels: options.skip_kernel.clone(),
-        trace: options.trace,
+        }),
+        kernels: [&*options.kernel, &options.sanitizer.kernel_name].concat(),
+        skip_kernels: [&*options.skip_kernel, &options.sanitizer.kernel_name_exclude].concat(),
+        trace: options.trace || options.report.html.is_some(),
         live_trace: options.trace,
         lang,
         cache: libraries.cache.folder("modules").ok(),

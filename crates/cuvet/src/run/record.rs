@@ -1,6 +1,6 @@
 //! Turns a run's messages into its report: prints each as it comes, and keeps the report's files current.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -9,8 +9,9 @@ use cuvet_render::{Ending, Report, Run};
 use cuvet_report::{Collector, Finding, FindingId, Gap, Kind, Location, Message, Related};
 
 use crate::console::Console;
-use crate::options::RunOptions;
+use crate::options::{Processes, RunOptions};
 use crate::outputs::Outputs;
+use crate::policy::Policy;
 
 /// Until a report has this many findings, its files are written before the program goes on.
 const FEW_FINDINGS: usize = 20;
@@ -22,7 +23,10 @@ const MOST_NOTES: usize = 16;
 pub struct Record<'a> {
     pub console: Console,
     options: &'a RunOptions,
+    policy: &'a Policy<'a>,
     outputs: Outputs,
+    /// Under `--target-processes application-only`, the one process whose messages count.
+    only_process: Option<u32>,
     report: Report,
     started: Instant,
     /// Each sent finding's index in the report, and how many of its repeats the report includes.
@@ -31,6 +35,8 @@ pub struct Record<'a> {
     printed: Vec<Option<u64>>,
     /// Paths of the build's scratch folder, and the user's paths that they stand for.
     renames: Vec<(String, String)>,
+    /// The kinds that were found, suppressed or not.
+    kinds: HashSet<Kind>,
     unsaved: bool,
     next_save: Instant,
     next_recount: Instant,
@@ -38,7 +44,13 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// Writes a first report at once, so that a bad path shows before the run and no stale report survives it.
-    pub fn new(run: Run, options: &'a RunOptions, console: Console, outputs: Outputs) -> Result<Self> {
+    pub fn new(
+        run: Run,
+        options: &'a RunOptions,
+        policy: &'a Policy,
+        console: Console,
+        outputs: Outputs,
+    ) -> Result<Self> {
         let mut report = Report::new(run.device);
         report.runs.push(run);
         outputs.write(&report, &console.sources, console.lang, false)?;
@@ -46,16 +58,24 @@ impl<'a> Record<'a> {
         Ok(Record {
             console,
             options,
+            policy,
             outputs,
+            only_process: None,
             report,
             started: now,
             sent: HashMap::new(),
             printed: Vec::new(),
             renames: Vec::new(),
+            kinds: HashSet::new(),
             unsaved: false,
             next_save: now,
             next_recount: now,
         })
+    }
+
+    pub fn started(&mut self, program: u32) {
+        self.only_process =
+            Some(program).filter(|_| self.options.sanitizer.target_processes == Processes::ApplicationOnly);
     }
 
     pub fn rename(&mut self, stand_in: &Path, original: &Path) {
@@ -71,13 +91,15 @@ impl<'a> Record<'a> {
     }
 
     pub fn has(&self, kind: Kind) -> bool {
-        self.report.findings().iter().any(|finding| finding.kind == kind)
+        self.kinds.contains(&kind)
     }
 
     /// Handles all that has been sent. Senders go on only afterwards.
     pub fn take_messages(&mut self, collector: &Collector) {
         collector.drain(|envelopes| {
-            envelopes.into_iter().for_each(|envelope| self.handle(envelope.message));
+            let only = self.only_process;
+            let wanted = envelopes.into_iter().filter(|envelope| only.is_none_or(|pid| pid == envelope.pid));
+            wanted.for_each(|envelope| self.handle(envelope.message));
             if self.report.findings().len() <= FEW_FINDINGS {
                 self.save();
             }
@@ -130,16 +152,21 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Returns the finding's index in the report.
+    /// Returns the finding's index in the report, unless it is suppressed.
     pub fn finding(&mut self, mut finding: Finding) -> Option<usize> {
         let related = finding.related.iter_mut().map(|related| &mut related.location);
         related.chain(&mut finding.stack).chain([&mut finding.location]).for_each(|place| self.restore_name(place));
+        self.unsaved = true;
+        self.kinds.insert(finding.kind);
+        if !self.policy.admit(&mut finding) {
+            self.report.suppressed += 1;
+            return None;
+        }
         let (index, new) = self.report.add_finding(finding);
         if new {
             let finding = &self.report.findings()[index];
             self.printed.push(self.console.finding(finding).then_some(finding.count));
         }
-        self.unsaved = true;
         Some(index)
     }
 
@@ -161,7 +188,7 @@ impl<'a> Record<'a> {
     pub fn unsupported(&mut self, mut gap: Gap) {
         self.restore_name(&mut gap.location);
         if self.report.add_unsupported(&gap) {
-            self.console.unsupported(&gap);
+            self.console.print(|text| text.unsupported(&gap));
             self.unsaved = true;
         }
     }

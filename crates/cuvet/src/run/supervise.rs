@@ -25,6 +25,7 @@ pub fn supervise(command: Command, collector: &Collector, options: &RunOptions, 
     let path = command.get_program().to_owned();
     let program = family::spawn(command).with_context(|| format!("cannot start {}", path.display()))?.id();
     signals::pass_on_to(Some(program));
+    record.started(program);
     let lang = record.console.lang;
     let started = Instant::now();
     let mut activity = Activity { launches: 0, since: started };

@@ -1,12 +1,17 @@
 //! The command line. Its flags are promises to users.
 
+mod sanitizer;
+
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ColorChoice, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
-use cuvet_report::Lang;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
+use cuvet_report::{Kind, Lang};
+
+pub use self::sanitizer::{Processes, SanitizerOptions};
 
 const EXIT_STATUS: &str = "Exit status: 86 if there is an error finding; else 87 if cuvet could not do its job; \
                            else the program's own (128 + N for signal N).";
@@ -21,11 +26,56 @@ pub struct Cli {
     pub style: Style,
 }
 
+impl Cli {
+    /// A command line with no subcommand is Compute Sanitizer's, and means `run`.
+    pub fn from_arguments() -> Cli {
+        let mut arguments: Vec<OsString> = env::args_os().collect();
+        let mut words = arguments.iter().skip(1).map(|word| word.to_string_lossy());
+        let first = loop {
+            match words.next() {
+                Some(word) if ["--lang", "--color", "--colour"].contains(&&*word) => _ = words.next(),
+                Some(word) if word.starts_with("--lang=") || word.starts_with("--colo") => {}
+                other => break other.unwrap_or("help".into()),
+            }
+        };
+        // A bare word that names no program is more likely a misspelt subcommand, which clap can correct.
+        let is_own = ["help", "-h", "--help", "-V", "--version"].contains(&&*first)
+            || Cli::command().find_subcommand(&*first).is_some()
+            || !first.starts_with('-')
+                && !first.contains('/')
+                && !crate::executable::locate(first.as_ref().as_ref()).exists();
+        if !is_own {
+            arguments.insert(1, "run".into());
+        }
+        let mut cli = Cli::parse_from(arguments);
+        cli.style.sanitizer_log = !is_own;
+        cli
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Run and check an executable or a .cu file
     #[command(after_help = EXIT_STATUS, args_override_self = true)]
     Run(Box<RunOptions>),
+    /// Explain a kind of finding, or a CUDA error by its name, text or number; with no words, list the kinds
+    Explain {
+        #[arg(value_name = "KIND|ERROR")]
+        words: Vec<String>,
+    },
+    /// Merge the JSON reports of runs into one, in any format
+    #[command(after_help = EXIT_STATUS)]
+    Report {
+        #[arg(value_name = "JSON", required = true)]
+        reports: Vec<PathBuf>,
+        #[command(flatten)]
+        options: Box<ReportOptions>,
+    },
+    /// Say what this machine and a program offer, and what to do about each gap
+    Doctor {
+        #[arg(value_hint = ValueHint::FilePath)]
+        program: Option<OsString>,
+    },
     /// Run the nvcc that cuvet finds, with the link libraries that NVIDIA's wheels lack
     #[command(disable_help_flag = true)]
     Nvcc {
@@ -52,6 +102,9 @@ pub struct Style {
     /// With auto, colour goes only to a terminal, and not under NO_COLOR
     #[arg(long, global = true, value_name = "WHEN", default_value = "auto", alias = "colour")]
     pub color: ColorChoice,
+    /// Whether the text takes the form of Compute Sanitizer's log.
+    #[arg(skip)]
+    pub sanitizer_log: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -111,6 +164,8 @@ pub struct RunOptions {
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub report: ReportOptions,
+    #[command(flatten)]
+    pub sanitizer: SanitizerOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -138,9 +193,30 @@ pub struct ReportOptions {
     /// Write the report as JSON
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Write the report as one web page, with pictures and a timeline
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write the report as SARIF 2.1.0
+    #[arg(long, value_name = "FILE")]
+    pub sarif: Option<PathBuf>,
+    /// Write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     /// Write the text to this file and not to the terminal
     #[arg(long, value_name = "FILE")]
     pub log_file: Option<PathBuf>,
+    /// Make findings of this kind errors; also takes `warnings`, and `unchecked` to exit 87 if anything ran unchecked
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = denial(), hide_possible_values = true)]
+    pub deny: Vec<Denial>,
+    /// Hide findings of this kind
+    #[arg(long, value_name = "KIND", value_delimiter = ',', value_parser = kind(), hide_possible_values = true)]
+    pub allow: Vec<Kind>,
+    /// Hide the findings that this file describes
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+    /// Write a suppression file that hides the reported findings
+    #[arg(long, value_name = "FILE")]
+    pub gen_suppressions: Option<PathBuf>,
     /// The exit status when there is an error finding; with 0, findings do not change the status
     #[arg(long, value_name = "N", default_value = "86")]
     pub error_exitcode: u8,
@@ -150,6 +226,26 @@ pub struct ReportOptions {
     /// Where to look for sources that have moved since the build
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub source_dir: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Denial {
+    Kind(Kind),
+    Warnings,
+    Unchecked,
+}
+
+fn kind() -> impl TypedValueParser<Value = Kind> {
+    PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name())).try_map(|name| name.parse())
+}
+
+fn denial() -> impl TypedValueParser<Value = Denial> {
+    let names = Kind::ALL.iter().map(|kind| kind.name()).chain(["warnings", "unchecked"]);
+    PossibleValuesParser::new(names).try_map(|name| match name.as_str() {
+        "warnings" => Ok(Denial::Warnings),
+        "unchecked" => Ok(Denial::Unchecked),
+        kind => kind.parse().map(Denial::Kind),
+    })
 }
 
 fn regex(pattern: &str) -> Result<String, regex_lite::Error> {
