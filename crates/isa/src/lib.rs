@@ -11,13 +11,14 @@ mod convert;
 mod float;
 mod form;
 mod integer;
+pub mod matrix;
 mod moves;
 mod semantics;
 mod soft;
 pub mod texture;
 mod video;
 
-use cuvet_ptx::{Instruction, Operand};
+use cuvet_ptx::Instruction;
 
 pub use atomic::{Update, atomic};
 use form::Form;
@@ -35,20 +36,8 @@ pub fn decode(instruction: &Instruction) -> Option<Semantics> {
         bits::decode,
         video::decode,
     ];
-    let semantics = families.iter().find_map(|family| {
+    families.iter().find_map(|family| {
         let mut form = Form::new(instruction);
-        family(&mut form).filter(|_| form.is_exhausted())
-    })?;
-    let (results, sources) = instruction.operands.split_first()?;
-    let fits = scalars(results) + usize::from(semantics.writes_carry) == semantics.outputs.len()
-        && sources.iter().map(scalars).sum::<usize>() + usize::from(semantics.reads_carry) == semantics.inputs.len();
-    fits.then_some(semantics)
-}
-
-fn scalars(operand: &Operand) -> usize {
-    match operand {
-        Operand::Vector(elements) => elements.len(),
-        Operand::Pair(..) => 2,
-        _ => 1,
-    }
+        family(&mut form).filter(|semantics| form.is_exhausted() && semantics.fits(instruction))
+    })
 }

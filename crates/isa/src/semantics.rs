@@ -4,7 +4,7 @@ use std::array;
 use std::fmt;
 use std::sync::Arc;
 
-use cuvet_ptx::Type;
+use cuvet_ptx::{Instruction, Operand, Type};
 
 pub const WARP_SIZE: usize = 32;
 
@@ -77,10 +77,27 @@ impl Semantics {
         Semantics { reads_carry, writes_carry, ..self }
     }
 
-    fn over_warp(inputs: &[Type], outputs: &[Type], run: Arc<WarpFunction>) -> Option<Semantics> {
+    /// Whether the instruction has as many operands as this takes.
+    pub(crate) fn fits(&self, instruction: &Instruction) -> bool {
+        instruction.operands.split_first().is_some_and(|(results, sources)| {
+            scalars(results) + usize::from(self.writes_carry) == self.outputs.len()
+                && sources.iter().map(scalars).sum::<usize>() + usize::from(self.reads_carry) == self.inputs.len()
+        })
+    }
+
+    pub(crate) fn over_warp(inputs: &[Type], outputs: &[Type], run: Arc<WarpFunction>) -> Option<Semantics> {
         let fits_a_lane = !inputs.iter().chain(outputs).any(|ty| *ty == Type::B128);
         let (inputs, outputs) = (inputs.to_vec(), outputs.to_vec());
         fits_a_lane.then_some(Semantics { inputs, outputs, reads_carry: false, writes_carry: false, run })
+    }
+}
+
+/// How many values an operand stands for.
+pub(crate) fn scalars(operand: &Operand) -> usize {
+    match operand {
+        Operand::Vector(parts) | Operand::Indexed(parts) => parts.iter().map(scalars).sum(),
+        Operand::Pair(first, second) => scalars(first) + scalars(second),
+        _ => 1,
     }
 }
 

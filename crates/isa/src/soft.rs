@@ -167,11 +167,18 @@ impl Format {
         self.round(value, rounding)
     }
 
+    #[inline]
     pub fn to_f64(self, bits: u64) -> f64 {
         match self {
             Format::F32 => f64::from(f32::from_bits(bits as u32)),
             Format::F64 => f64::from_bits(bits),
-            _ => f64::from_bits(Format::F64.round(self.unpack(bits), Rounding::Nearest)),
+            _ => match self.unpack(bits) {
+                Value::Finite(Exact { negative, significand, exponent }) => {
+                    significand as u32 as f64
+                        * f64::from_bits(u64::from(negative) << 63 | ((1023 + exponent) as u64) << 52)
+                }
+                special => f64::from_bits(Format::F64.round(special, Rounding::Nearest)),
+            },
         }
     }
 

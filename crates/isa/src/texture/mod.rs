@@ -1,4 +1,34 @@
-//! Textures and surfaces: what their objects describe.
+//! Textures and surfaces: what their objects describe, and the instructions that use them.
+//!
+//! Each instruction takes its source operands flattened, with the object's handle first.
+
+mod fetch;
+mod sampling;
+mod surface;
+
+use crate::form::Form;
+pub use fetch::{Fetch, Query};
+pub use surface::{SurfaceAccess, Target};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Geometry {
+    /// How many coordinates address a texel, not counting the layer.
+    dimensions: usize,
+    layered: bool,
+    cubemap: bool,
+}
+
+impl Geometry {
+    fn decode(form: &mut Form) -> Option<Geometry> {
+        let name = form.one_of(&["1d", "2d", "3d", "a1d", "a2d", "cube", "acube"])?;
+        let dimensions = match name {
+            "1d" | "a1d" => 1,
+            "2d" | "a2d" => 2,
+            _ => 3,
+        };
+        Some(Geometry { dimensions, layered: name.starts_with('a'), cubemap: name.ends_with("cube") })
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChannelKind {
@@ -76,5 +106,11 @@ pub struct Texture {
 impl TexelFormat {
     pub fn size(self) -> u32 {
         self.channel_bytes * self.channels
+    }
+}
+
+impl Image {
+    fn address_of(&self, byte: u64, y: u32, z: u32) -> u64 {
+        self.address + (u64::from(z) * u64::from(self.height) + u64::from(y)) * self.row_pitch + byte
     }
 }

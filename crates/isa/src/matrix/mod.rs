@@ -1,0 +1,10 @@
+//! Matrices that a warp holds together: `wmma`, `mma` and `movmatrix`.
+//!
+//! PTX leaves the layout of a `wmma` fragment open, but programs rely on it, so these are an H100's.
+
+mod fragment;
+mod product;
+mod tile;
+
+pub use product::decode;
+pub use tile::{Place, Tile};

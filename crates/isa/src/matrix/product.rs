@@ -1,0 +1,209 @@
+//! `D = A * B + C`, rounded as an H100's tensor cores do.
+
+use std::array;
+use std::sync::Arc;
+
+use cuvet_ptx::{Instruction, Type};
+
+use super::fragment::{Element, Fragment, Role, Shape};
+use crate::float::{Arithmetic, Operation};
+use crate::form::Form;
+use crate::semantics::{Lanes, Semantics, Width};
+use crate::soft::{Format, Rounding};
+
+/// `mma`, `wmma.mma` or `movmatrix`. Unlike other semantics, these need all 32 lanes of one warp.
+pub fn decode(instruction: &Instruction) -> Option<Semantics> {
+    let mut form = Form::new(instruction);
+    while form.one_of(&["sync", "aligned"]).is_some() {}
+    let semantics = match form.opcode {
+        "movmatrix" => transpose(&mut form),
+        "mma" | "wmma" => Product::decode(&mut form)?.semantics(),
+        _ => None,
+    };
+    semantics.filter(|semantics| form.is_exhausted() && semantics.fits(instruction))
+}
+
+fn transpose(form: &mut Form) -> Option<Semantics> {
+    if !["m8n8", "trans", "b16"].iter().all(|name| form.flag(name)) {
+        return None;
+    }
+    let run = |inputs: &[Lanes], outputs: &mut [Lanes]| {
+        let element = |row: usize, column: usize| inputs[0][row * 4 + column / 2] >> (column % 2 * 16) & 0xffff;
+        outputs[0] = array::from_fn(|lane| element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16);
+    };
+    Semantics::over_warp(&[Type::B32], &[Type::B32], Arc::new(run))
+}
+
+#[derive(Clone, Copy)]
+enum Method {
+    Integer {
+        xor: bool,
+        saturates: bool,
+    },
+    Double(Rounding),
+    /// This many products and the sum so far are added in one step.
+    Fused(usize),
+}
+
+struct Product {
+    shape: Shape,
+    method: Method,
+    /// A, B and C.
+    sources: [Fragment; 3],
+    result: Fragment,
+}
+
+impl Product {
+    fn decode(form: &mut Form) -> Option<Product> {
+        let wmma = form.opcode == "wmma";
+        if wmma && !form.flag("mma") {
+            return None;
+        }
+        let mut shape = Shape::decode(form)?;
+        let layouts = [form.one_of(&["row", "col"])? == "row", form.one_of(&["row", "col"])? == "row"];
+        let half = Element::Float(Format::F16);
+        let [d, a, b, c] = match std::iter::from_fn(|| Element::decode(form)).collect::<Vec<_>>()[..] {
+            [d, c] if wmma => [d, half, half, c],
+            [d, a, b, c] => [d, a, b, c],
+            _ => return None,
+        };
+        let method = match [d, a, b, c] {
+            [Element::Integer { .. }, Element::Integer { .. }, Element::Integer { .. }, Element::Integer { .. }] => {
+                let xor = form.flag("popc") && form.one_of(&["xor", "and"])? == "xor";
+                Method::Integer { xor, saturates: form.flag("satfinite") }
+            }
+            [Element::Float(Format::F64), ..] => Method::Double(form.rounding("").unwrap_or(Rounding::Nearest)),
+            _ => Method::Fused(shape.k.min(16)),
+        };
+        let fragments = if a == half && shape.k == 4 {
+            shape = Shape { m: 32, n: 32, k: 4 };
+            let roles = [(Role::A, a, layouts[0]), (Role::B, b, layouts[1])];
+            let [a, b] = roles.map(|(role, element, row_major)| Fragment::of_quad_pairs(role, element, row_major));
+            let [c, d] = [c, d].map(|element| Fragment::of_quad_pairs(Role::Accumulator, element, true));
+            [a, b, c, d].map(Some)
+        } else {
+            let roles = [(Role::A, a), (Role::B, b), (Role::Accumulator, c), (Role::Accumulator, d)];
+            roles.map(|(role, element)| Fragment::new(role, shape, element, wmma))
+        };
+        let [a, b, c, d] = fragments;
+        Some(Product { shape, method, sources: [a?, b?, c?], result: d? })
+    }
+
+    fn semantics(self) -> Option<Semantics> {
+        let inputs = self.sources.each_ref().map(Fragment::registers);
+        let counts = [inputs[0].len(), inputs[1].len()];
+        let outputs = self.result.registers();
+        let run = move |inputs: &[Lanes], outputs: &mut [Lanes]| {
+            let (a, rest) = inputs.split_at(counts[0]);
+            let (b, c) = rest.split_at(counts[1]);
+            match self.method {
+                Method::Integer { xor, saturates } => self.integers([a, b, c], outputs, xor, saturates),
+                Method::Double(rounding) => self.doubles([a, b, c], outputs, rounding),
+                Method::Fused(step) => self.floats([a, b, c], outputs, step),
+            }
+        };
+        Semantics::over_warp(&inputs.concat(), &outputs, Arc::new(run))
+    }
+
+    /// Gives `dot` a row of A, a column of B and an element of C, each converted by `value`.
+    #[inline]
+    fn multiply<T: Copy + Default>(
+        &self,
+        registers: [&[Lanes]; 3],
+        outputs: &mut [Lanes],
+        value: impl Fn(Element, u64) -> T,
+        dot: impl Fn(&[T], &[T], T) -> u64,
+    ) {
+        let Shape { m, n, k } = self.shape;
+        let mut values = vec![T::default(); m * k + n * k + m * n];
+        let places = [(0, k, 1), (m * k, 1, k), (m * k + n * k, n, 1)];
+        for ((fragment, registers), (start, down, across)) in self.sources.iter().zip(registers).zip(places) {
+            let element = fragment.element;
+            fragment.read(registers, |row, column, bits| {
+                values[start + row * down + column * across] = value(element, bits);
+            });
+        }
+        self.result.write(outputs, |row, column| {
+            dot(&values[row * k..][..k], &values[(m + column) * k..][..k], values[(m + n) * k + row * n + column])
+        });
+    }
+
+    fn integers(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes], xor: bool, saturates: bool) {
+        let value = |element: Element, bits| {
+            let signed = matches!(element, Element::Integer { signed: true, .. });
+            Width::new(element.bits() as u32, signed).extend(bits) as i32
+        };
+        self.multiply(registers, outputs, value, |row, column, addend| {
+            let terms = row.iter().zip(column).map(|(a, b)| if xor { a ^ b } else { a.wrapping_mul(*b) });
+            let sum = terms.fold(0, i32::wrapping_add);
+            (if saturates { sum.saturating_add(addend) } else { sum.wrapping_add(addend) }) as u64
+        });
+    }
+
+    fn doubles(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes], rounding: Rounding) {
+        let exact = Arithmetic { rounding, ..Arithmetic::nearest(Operation::MultiplyAdd, Format::F64) };
+        let dot = |row: &[f64], column: &[f64], addend: f64| {
+            let terms = || row.iter().zip(column);
+            match terms().fold(addend, |sum, (a, b)| a.mul_add(*b, sum)) {
+                sum if rounding == Rounding::Nearest && !sum.is_nan() => sum.to_bits(),
+                _ => terms().fold(addend.to_bits(), |sum, (a, b)| exact.compute([a.to_bits(), b.to_bits(), sum])),
+            }
+        };
+        self.multiply(registers, outputs, |_, bits| f64::from_bits(bits), dot);
+    }
+
+    fn floats(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes], step: usize) {
+        let format = if self.result.element.bits() == 16 { Format::F16 } else { Format::F32 };
+        let value = |element, bits: u64| match element {
+            Element::Float(Format::TF32) => Term::new(Format::TF32, bits >> 13),
+            Element::Float(format) => Term::new(format, bits),
+            Element::Integer { .. } => Term::default(),
+        };
+        self.multiply(registers, outputs, value, |row, column, mut sum| {
+            let mut bits = 0;
+            for (row, column) in row.chunks(step).zip(column.chunks(step)) {
+                bits = fused_dot(row, column, sum, format);
+                sum = Term::new(format, bits);
+            }
+            bits
+        });
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Term {
+    value: f64,
+    /// As encoded, so a subnormal has the least normal exponent. That of zero is below all others.
+    exponent: i32,
+}
+
+impl Term {
+    #[inline]
+    fn new(format: Format, bits: u64) -> Term {
+        let field = (format.magnitude(bits) >> format.fraction_bits).max(1) as i32;
+        let value = format.to_f64(bits);
+        Term { value, exponent: if value == 0.0 { -400 } else { field - format.bias() } }
+    }
+}
+
+/// The terms are aligned to the largest exponent, cut to 25 bits of fraction, and added exactly.
+#[inline]
+fn fused_dot(row: &[Term], column: &[Term], addend: Term, format: Format) -> u64 {
+    let pairs = || row.iter().zip(column);
+    let top = pairs().map(|(a, b)| a.exponent + b.exponent).fold(addend.exponent, i32::max);
+    let scale = f64::from_bits(((1023 + 25 - top) as u64) << 52);
+    let (mut plain, mut cut) = (addend.value, (addend.value * scale) as i64);
+    for (a, b) in pairs() {
+        plain += a.value * b.value;
+        cut = cut.wrapping_add((a.value * b.value * scale) as i64);
+    }
+    let sum = cut as f64 / scale;
+    match format {
+        _ if !plain.is_finite() => format.nearest(plain),
+        Format::F32 if sum.abs() < 2f64.powi(128) => {
+            let nearest = sum as f32;
+            u64::from(nearest.to_bits() - u32::from(f64::from(nearest).abs() > sum.abs()))
+        }
+        _ => format.nearest(sum),
+    }
+}

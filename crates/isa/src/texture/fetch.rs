@@ -1,0 +1,162 @@
+//! `tex`, `tld4`, `txq` and `suq`: their operands, and the choice of layer, cube face and mipmap level.
+
+use cuvet_ptx::{Instruction, Type};
+
+use super::sampling::{Lookup, Point, Texel, blend};
+use super::{Filter, Geometry, Image, Texture};
+use crate::form::Form;
+use crate::semantics::scalars;
+use crate::soft::Format;
+
+pub struct Fetch {
+    /// The type of each source operand.
+    pub inputs: Vec<Type>,
+    geometry: Geometry,
+    integer_coordinates: bool,
+    result: Type,
+    /// The channel that `tld4` gathers.
+    gathered: Option<usize>,
+    level: Level,
+    /// The index of the first offset among the operands.
+    offsets: Option<usize>,
+}
+
+/// Where the level of detail comes from, with the indices of the operands.
+#[derive(Clone, Copy)]
+enum Level {
+    Base,
+    Given(usize),
+    Gradients(usize, usize),
+}
+
+impl Fetch {
+    pub fn decode(instruction: &Instruction) -> Option<Fetch> {
+        let mut form = Form::new(instruction);
+        let gathered = match form.opcode {
+            "tex" => None,
+            "tld4" => Some(form.take(|name| ["r", "g", "b", "a"].iter().position(|channel| *channel == name))?),
+            _ => return None,
+        };
+        let (geometry, _) = (Geometry::decode(&mut form)?, form.one_of(&["v2", "v4"])?);
+        let (result, coordinate) = (form.ty()?, form.ty()?);
+        let mut counts = instruction.operands.iter().skip(1).map(scalars);
+        let mut inputs = vec![Type::U64];
+        inputs.extend(geometry.layered.then_some(Type::U32));
+        let first = counts.next().filter(|count| *count >= inputs.len() + geometry.dimensions)?;
+        inputs.resize(first, coordinate);
+        let mut next = |ty, least| {
+            let start = inputs.len();
+            inputs.extend(std::iter::repeat_n(ty, counts.next().filter(|count| *count >= least)?));
+            Some(start)
+        };
+        let axes = geometry.dimensions;
+        let level = match form.one_of(&["base", "level", "grad"]) {
+            Some("level") => Level::Given(next(coordinate, 1)?),
+            Some("grad") => Level::Gradients(next(Type::F32, axes)?, next(Type::F32, axes)?),
+            _ => Level::Base,
+        };
+        let offsets = next(Type::S32, axes);
+        let integer_coordinates = coordinate == Type::S32;
+        // What remains would be a depth to compare with.
+        let complete = inputs.len() == instruction.operands[1..].iter().map(scalars).sum() && form.is_exhausted();
+        complete.then_some(Fetch { inputs, geometry, integer_coordinates, result, gathered, level, offsets })
+    }
+
+    /// The results in order, ending with the predicate that says the texels were resident. `read` is given the address
+    /// of a texel inside one of the texture's images, and returns its bytes as a little-endian number.
+    #[inline]
+    pub fn apply(&self, texture: &Texture, operands: &[u64], read: &mut impl FnMut(u64) -> u128) -> [u32; 5] {
+        let texel = if texture.levels.is_empty() { [0; 4] } else { self.texel(texture, operands, read) };
+        let half = |index: usize| Format::F16.nearest(f32::from_bits(texel[index]).into()) as u32;
+        match self.result {
+            Type::F16 => [half(0), half(1), half(2), half(3), 1],
+            Type::F16x2 => [half(0) | half(1) << 16, half(2) | half(3) << 16, 1, 0, 0],
+            _ => [texel[0], texel[1], texel[2], texel[3], 1],
+        }
+    }
+
+    #[inline]
+    fn texel(&self, texture: &Texture, operands: &[u64], read: &mut impl FnMut(u64) -> u128) -> Texel {
+        let Geometry { dimensions, layered, cubemap } = self.geometry;
+        let (sampler, base) = (&texture.sampler, &texture.levels[0]);
+        let vector =
+            |start: usize| [0, 1, 2].map(|axis| if axis < dimensions { operands[start + axis] as u32 } else { 0 });
+        let coordinates = vector(1 + usize::from(layered));
+        let layers = if cubemap { (base.depth / 6).max(1) } else { base.depth };
+        let mut point = Point {
+            coordinates: coordinates.map(f32::from_bits),
+            offsets: self.offsets.map_or([0; 3], |start| vector(start).map(|offset| (offset as i32) << 28 >> 28)),
+            dimensions,
+            layer: if layered { (operands[1] as u32).min(layers - 1) } else { 0 },
+            normalized: sampler.normalized_coordinates,
+        };
+        if self.integer_coordinates {
+            return Lookup { image: base, sampler, read }.load(&point, coordinates.map(|bits| bits as i32));
+        }
+        if cubemap {
+            let (face, coordinates) = cube_face(point.coordinates);
+            let layer = (point.layer * 6 + face).min(base.depth - 1);
+            point = Point { coordinates, dimensions: 2, layer, normalized: true, ..point };
+        }
+        if let Some(channel) = self.gathered {
+            return Lookup { image: base, sampler, read }.gather(&point, channel);
+        }
+        if texture.levels.len() == 1 {
+            return Lookup { image: base, sampler, read }.sample(&point);
+        }
+        let wanted = match self.level {
+            Level::Base => 0.0,
+            Level::Given(index) => f32::from_bits(operands[index] as u32),
+            Level::Gradients(across, down) => {
+                let length = |start| {
+                    let [x, y, z] = vector(start).map(f32::from_bits);
+                    (x * base.width as f32).hypot(y * base.height as f32).hypot(z * base.depth as f32)
+                };
+                length(across).max(length(down)).log2()
+            }
+        };
+        let fixed = |level: f32| (level.clamp(-64.0, 64.0) * 256.0) as i32;
+        let level =
+            (fixed(wanted) + fixed(sampler.level_bias)).min(fixed(sampler.max_level)).max(fixed(sampler.min_level));
+        let level = level.clamp(0, (texture.levels.len() as i32 - 1) * 256) as usize;
+        let mut sample = |index: usize| Lookup { image: &texture.levels[index], sampler, read }.sample(&point);
+        match (sampler.mipmap_filter, level % 256) {
+            (Filter::Point, _) | (_, 0) => sample((level + 128) / 256),
+            (_, upper) => blend(&[(sample(level / 256), 256 - upper as u32), (sample(level / 256 + 1), upper as u32)]),
+        }
+    }
+}
+
+/// The face that a direction points at, and the place on it.
+fn cube_face([x, y, z]: [f32; 3]) -> (u32, [f32; 3]) {
+    let (axis, major, across, down) = if z.abs() >= x.abs() && z.abs() >= y.abs() {
+        (2, z, x * z.signum(), -y)
+    } else if y.abs() >= x.abs() {
+        (1, y, x, z * y.signum())
+    } else {
+        (0, x, -z * x.signum(), -y)
+    };
+    let place = |offset: f32| (offset / major.abs() + 1.0) / 2.0;
+    (2 * axis + u32::from(major.is_sign_negative()), [place(across), place(down), 0.0])
+}
+
+/// What `txq` or `suq` asks about an object.
+#[derive(Clone, Copy)]
+pub struct Query(fn(&[Image]) -> u32);
+
+impl Query {
+    pub fn decode(instruction: &Instruction) -> Option<Query> {
+        let mut form = Form::new(instruction);
+        let query = Query(match form.one_of(&["width", "height", "depth", "array_size", "num_mipmap_levels"])? {
+            "width" => |levels| levels[0].width,
+            "height" => |levels| levels[0].height,
+            "num_mipmap_levels" => |levels| levels.len() as u32,
+            _ => |levels| levels[0].depth,
+        });
+        (matches!(form.opcode, "txq" | "suq") && form.flag("b32") && form.is_exhausted()).then_some(query)
+    }
+
+    pub fn answer(self, levels: &[Image]) -> u32 {
+        if levels.is_empty() { 0 } else { self.0(levels) }
+    }
+}

@@ -1,0 +1,71 @@
+//! `suld.b` and `sust.b`: where in a surface they go.
+
+use cuvet_ptx::Instruction;
+
+use super::{Geometry, Image};
+use crate::form::Form;
+
+pub struct SurfaceAccess {
+    pub element_bytes: u32,
+    pub elements: u32,
+    geometry: Geometry,
+    outside: Outside,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outside {
+    Trap,
+    Clamp,
+    Zero,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Address(u64),
+    /// A load gives zero and a store is dropped.
+    Nothing,
+    /// The access lies outside the surface and may not. Holds the address that its coordinates stand for.
+    Outside(u64),
+}
+
+impl SurfaceAccess {
+    pub fn decode(instruction: &Instruction) -> Option<SurfaceAccess> {
+        let mut form = Form::new(instruction);
+        let geometry = Geometry::decode(&mut form).filter(|geometry| !geometry.cubemap)?;
+        let outside = match form.one_of(&["trap", "clamp", "zero"])? {
+            "trap" => Outside::Trap,
+            "clamp" => Outside::Clamp,
+            _ => Outside::Zero,
+        };
+        let elements = form.one_of(&["v2", "v4"]).map_or(1, |name| if name == "v2" { 2 } else { 4 });
+        let access = SurfaceAccess { element_bytes: form.integer()?.size(), elements, geometry, outside };
+        form.one_of(&["ca", "cg", "cs", "cv", "wb", "wt"]);
+        (matches!(form.opcode, "suld" | "sust") && form.flag("b") && form.is_exhausted()).then_some(access)
+    }
+
+    pub fn target(&self, image: &Image, operands: &[u64]) -> Target {
+        let Geometry { dimensions, layered, .. } = self.geometry;
+        let operand = |index: usize| operands.get(index).map_or(0, |bits| i64::from(*bits as i32));
+        let coordinate = |axis| if axis < dimensions { operand(1 + usize::from(layered) + axis) } else { 0 };
+        let wanted = [coordinate(0), coordinate(1), if layered { operand(1) } else { coordinate(2) }];
+        let size = self.element_bytes * self.elements;
+        let row = u64::from(image.width) * u64::from(image.format.size());
+        let last = [
+            (row / u64::from(size) * u64::from(size)).saturating_sub(size.into()),
+            (image.height - 1).into(),
+            (image.depth - 1).into(),
+        ];
+        let [x, y, z] = [0, 1, 2].map(|axis| wanted[axis].clamp(0, last[axis] as i64));
+        match self.outside {
+            _ if self.outside == Outside::Clamp || [x, y, z] == wanted => {
+                Target::Address(image.address_of(x as u64, y as u32, z as u32))
+            }
+            Outside::Zero => Target::Nothing,
+            _ => {
+                let rows = wanted[2].wrapping_mul(image.height.into()).wrapping_add(wanted[1]);
+                let offset = rows.wrapping_mul(image.row_pitch as i64).wrapping_add(wanted[0]);
+                Target::Outside(image.address.wrapping_add_signed(offset))
+            }
+        }
+    }
+}
