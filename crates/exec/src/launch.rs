@@ -1,6 +1,9 @@
 //! What a launch is given, and what it gives back.
 
+use std::sync::Arc;
+
 use cuvet_fault::{Fault, Touched};
+use cuvet_isa::texture::{Image, Texture};
 
 use crate::Devices;
 
@@ -58,6 +61,35 @@ pub struct Outcome {
 pub trait Environment: Sync {
     /// Takes text from `printf`.
     fn print(&self, text: &[u8]);
+
+    /// What a live texture object describes.
+    fn texture(&self, _handle: u64) -> Option<Arc<Texture>> {
+        None
+    }
+
+    fn surface(&self, _handle: u64) -> Option<Image> {
+        None
+    }
+
+    /// How many bytes `malloc` in device code may hold at once.
+    fn heap_limit(&self) -> u64 {
+        8 << 20
+    }
+
+    /// Device code sets the condition of a graph's conditional node. False if there is no such handle.
+    fn set_conditional(&self, _handle: u64, _value: u32) -> bool {
+        false
+    }
+
+    /// The name and the description of an error code of the runtime, for device code that asks.
+    fn error_texts(&self, _code: u32) -> [String; 2] {
+        ["unrecognized error code"; 2].map(String::from)
+    }
+
+    /// A `cudaDeviceAttr` of the launch's device, for device code that asks.
+    fn device_attribute(&self, _attribute: u32) -> Option<i32> {
+        None
+    }
 
     /// Asked while every thread of the launch polls memory in vain. If nothing else can ever write to device memory
     /// (or, with `host_visible`, to pinned and managed memory), the launch has deadlocked.

@@ -72,6 +72,18 @@ pub enum Cause {
     BadCall {
         target: u64,
     },
+    /// A texture, surface or graph condition whose handle was never made, or was destroyed.
+    BadHandle {
+        /// `texture object`, `surface object` or `conditional handle`.
+        what: &'static str,
+        handle: u64,
+    },
+    /// Device code launches a kernel with a shape that no device accepts.
+    BadChildLaunch {
+        kernel: String,
+        grid: [u32; 3],
+        block: [u32; 3],
+    },
     StackOverflow {
         depth: u32,
     },
