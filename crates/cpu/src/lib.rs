@@ -1,12 +1,31 @@
-//! The CPU device. It knows nothing of the C ABI.
+//! The CPU device: contexts, memory, modules and stream queues over the executor. It knows nothing of the C ABI.
+//!
+//! It answers as an H100 does and judges nothing: what a kernel did wrong goes to the [`Observer`] as faults.
+
+mod code;
+mod context;
+pub mod facts;
+mod graph;
+mod handles;
+mod memory;
+mod operations;
+mod stream;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cuvet_ops::{Address, Call, Device, Error, Extent, Handle, Kernel, Observer, Outcome, Result, Stream, Variable};
+pub use code::{FunctionFacts, LaunchView, ModuleScope};
+pub use context::{Context, Setting};
+use cuvet_exec::Memory;
+pub use cuvet_isa::texture;
+use cuvet_ops::{Api, Error, Observer, Result};
+pub use graph::{CaptureInfo, CaptureMode, Condition, NodeKind, Slot, UpdateFailure};
+pub use memory::{ArrayShape, BlockInfo, PhysicalInfo, PoolCounter, Resource, Ticket};
+pub use stream::{StreamInfo, Work};
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// How many GPUs the program sees.
+    /// How many GPUs the program sees, up to [`facts::MOST_DEVICES`].
     pub devices: u32,
     /// How many threads run a kernel's blocks; 0 for one on each core.
     pub threads: usize,
@@ -14,44 +33,86 @@ pub struct Config {
     pub check_races: bool,
 }
 
+/// All the simulated GPUs of a process. Worker threads refer to it, so it is never dropped.
 pub struct Cpu {
+    config: Config,
     observer: &'static dyn Observer,
+    initialised: AtomicBool,
+    forked: AtomicBool,
+    memory: Arc<Memory>,
+    contexts: context::Contexts,
+    blocks: memory::Blocks,
+    pools: memory::Pools,
+    arrays: memory::Arrays,
+    mappings: memory::Mappings,
+    code: code::Code,
+    streams: stream::Streams,
+    graphs: graph::Graphs,
 }
 
 impl Cpu {
-    pub fn new(_config: Config, observer: &'static dyn Observer) -> Cpu {
-        Cpu { observer }
+    pub fn new(mut config: Config, observer: &'static dyn Observer) -> Cpu {
+        config.devices = config.devices.clamp(1, facts::MOST_DEVICES);
+        if config.threads == 0 {
+            config.threads = std::thread::available_parallelism().map_or(1, usize::from);
+        }
+        Cpu {
+            observer,
+            initialised: AtomicBool::new(false),
+            forked: AtomicBool::new(false),
+            memory: Memory::new(config.check_init),
+            contexts: context::Contexts::new(config.devices),
+            blocks: memory::Blocks::new(config.devices),
+            pools: memory::Pools::new(config.devices),
+            arrays: memory::Arrays::default(),
+            mappings: memory::Mappings::default(),
+            code: code::Code::default(),
+            streams: stream::Streams::default(),
+            graphs: graph::Graphs::default(),
+            config,
+        }
     }
 
-    pub fn execute(&self, call: &Call) -> Result<Outcome> {
-        self.observer.unsupported(call.name, None);
-        Err(Error::NOT_SUPPORTED)
+    /// Comes before every call. The runtime initialises CUDA by itself, and the driver needs `cuInit`.
+    pub fn admit(&self, api: Api) -> Result<()> {
+        if self.is_forked() {
+            return Err(Error::NOT_INITIALIZED);
+        }
+        if !self.initialised.load(Relaxed) {
+            if api == Api::Driver {
+                return Err(Error::NOT_INITIALIZED);
+            }
+            self.initialised.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// For the child of a `fork`. As with a GPU, it cannot use CUDA if its parent had begun to.
+    pub fn note_fork(&self) {
+        self.forked.store(self.initialised.load(Relaxed), Relaxed);
+    }
+
+    /// In such a child, locks may be held by threads that no longer exist.
+    pub fn is_forked(&self) -> bool {
+        self.forked.load(Relaxed)
+    }
+
+    pub fn device_count(&self) -> u32 {
+        self.config.devices
+    }
+
+    pub fn device(&self, ordinal: impl TryInto<u32>) -> Result<u32> {
+        ordinal.try_into().ok().filter(|&device| device < self.config.devices).ok_or(Error::INVALID_DEVICE)
+    }
+
+    /// Reports what cuvet cannot run, and gives the error for the program.
+    pub fn unsupported(&self, what: &str, remedy: Option<&str>) -> Error {
+        self.observer.unsupported(what, remedy);
+        Error::NOT_SUPPORTED
     }
 }
 
-impl Device for Cpu {
-    fn current_context(&self) -> Option<Handle> {
-        None
-    }
-    fn primary_context(&self, _: u32) -> Option<Handle> {
-        None
-    }
-    fn device_of(&self, _: Handle) -> Option<u32> {
-        None
-    }
-    fn kernel(&self, _: Handle) -> Option<Arc<Kernel>> {
-        None
-    }
-    fn symbol(&self, _: Address) -> Option<Variable> {
-        None
-    }
-    fn memory_at(&self, _: Address) -> Option<Extent> {
-        None
-    }
-    fn array_element_size(&self, _: Handle) -> Option<u64> {
-        None
-    }
-    fn is_capturing(&self, _: Stream) -> bool {
-        false
-    }
+/// Fails with the invalid-value error unless `valid`.
+fn require(valid: bool) -> Result<()> {
+    if valid { Ok(()) } else { Err(Error::INVALID_VALUE) }
 }

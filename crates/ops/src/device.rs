@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvet_fault::Fault;
+use cuvet_fault::{Fault, Touched};
 
 use crate::{Address, CallId, Handle, Kernel, MemoryKind, Stream};
 
@@ -60,4 +60,27 @@ pub trait Observer: Send + Sync {
 
     /// `what` ran without checks.
     fn unchecked(&self, what: &str, reason: &str, remedy: Option<&str>);
+
+    /// Asked during a launch call: whether to record which bytes the kernel accesses, which costs time.
+    fn wants_footprint(&self, _call: CallId) -> bool {
+        false
+    }
+
+    /// The launch has ended, and accessed these bytes. They arrive before any wait for it returns.
+    fn footprint(&self, _call: CallId, _touched: Vec<Touched>) {}
+
+    /// Surrounds the run of a kernel, on the thread that runs it. It must call `run`.
+    fn while_running(&self, _kernel: &str, run: &mut dyn FnMut()) {
+        run();
+    }
+
+    /// Whether the user's time limit has run out, so that kernels should stop.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
+
+    /// cuvet's own code panicked on one of the device's threads.
+    fn panicked(&self) {
+        self.unsupported("some work on a stream, because of a fault in cuvet itself", None);
+    }
 }

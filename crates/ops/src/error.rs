@@ -35,6 +35,7 @@ impl Error {
     pub const UNSUPPORTED_LIMIT: Error = Error(215);
     pub const INVALID_PTX: Error = Error(218);
     pub const FILE_NOT_FOUND: Error = Error(301);
+    pub const OPERATING_SYSTEM: Error = Error(304);
     pub const INVALID_HANDLE: Error = Error(400);
     pub const ILLEGAL_STATE: Error = Error(401);
     pub const NOT_FOUND: Error = Error(500);
@@ -61,6 +62,7 @@ impl Error {
     pub const CAPTURE_ISOLATION: Error = Error(905);
     pub const CAPTURE_IMPLICIT: Error = Error(906);
     pub const CAPTURED_EVENT: Error = Error(907);
+    pub const CAPTURE_WRONG_THREAD: Error = Error(908);
     pub const GRAPH_UPDATE_FAILURE: Error = Error(910);
     pub const UNKNOWN: Error = Error(999);
 
@@ -92,6 +94,11 @@ impl Error {
     /// What `cudaGetErrorString` says.
     pub fn text(self) -> Option<&'static str> {
         self.row().map(|&(.., text)| text)
+    }
+
+    /// What `cudaGetErrorName` and `cudaGetErrorString` say, of any number.
+    pub fn runtime_texts(self) -> [&'static str; 2] {
+        self.name(Api::Runtime).zip(self.text()).map_or(["unrecognized error code"; 2], <[_; 2]>::from)
     }
 
     /// Every known code, success included.

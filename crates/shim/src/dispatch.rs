@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use cuvet_cpu::Cpu;
+use cuvet_cpu::{Context, Cpu};
 use cuvet_ops::{Api, Call, CallId, Device, Error, Handle, Op, Outcome, Result, Stream};
 
 use crate::entry::Entry;
@@ -21,7 +21,20 @@ static CPU: OnceLock<Cpu> = OnceLock::new();
 
 /// The CPU device, made at its first use.
 pub(crate) fn cpu() -> &'static Cpu {
-    CPU.get_or_init(|| Cpu::new(watch::cpu_config(), watch::observer()))
+    extern "C" fn in_child() {
+        CPU.get().inspect(|cpu| cpu.note_fork());
+    }
+    CPU.get_or_init(|| {
+        // SAFETY: the handler only stores a flag.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        Cpu::new(watch::cpu_config(), watch::observer())
+    })
+}
+
+/// For the end of the process: gives work that the program never waited for a while to end, so that its faults are
+/// found. Returns whether it all did.
+pub(crate) fn finish_work(patience: std::time::Duration) -> bool {
+    CPU.get().is_none_or(|cpu| cpu.finish(patience))
 }
 
 /// The device that the program runs on.
@@ -140,6 +153,16 @@ impl<T> Invocation<'_, Plain<T>> {
         Ok(self.real.map_or_else(on_cpu, |real| real().0))
     }
 
+    /// As [`Invocation::unwatched`], for the runtime's start-up code, which cannot be told of a failure.
+    pub fn register(&self, on_cpu: impl FnOnce(&'static Cpu) -> Result<T>) -> Result<T>
+    where
+        T: Default,
+    {
+        self.unwatched(|| {
+            Some(cpu()).filter(|cpu| !cpu.is_forked()).and_then(|cpu| on_cpu(cpu).ok()).unwrap_or_default()
+        })
+    }
+
     /// Tells the checker of something that has happened.
     pub fn announce(&self, op: Op) {
         _ = self.watched_as(op, &|_| Ok(Outcome::NONE));
@@ -157,8 +180,28 @@ impl Invocation<'_> {
         self.perform_with(Op::Other, &|cpu, _| action(cpu).map(|()| Outcome::NONE))
     }
 
+    /// As [`Invocation::on_cpu`], for a call that needs a current context.
+    pub fn in_context(&self, action: &dyn Fn(&'static Cpu, &Arc<Context>) -> Result<()>) -> Result<()> {
+        self.on_cpu(&|cpu| action(cpu, &cpu.context(self.entry.api)?))
+    }
+
+    /// As [`Invocation::on_cpu`], before CUDA is initialised.
+    pub fn perform_uninitialised(&self, action: &dyn Fn(&'static Cpu) -> Result<()>) -> Result<()> {
+        self.carry_out(Op::Other, &|cpu, _| action(cpu).map(|()| Outcome::NONE))
+    }
+
+    /// A call that needs no device, and of which the checker does not hear.
+    pub fn aside(&self, on_cpu: &dyn Fn() -> Result<()>) -> Result<()> {
+        self.watched.set(true);
+        self.real.map_or_else(on_cpu, |real| Error::check(real().0))
+    }
+
     /// Checks `op`, for which the CPU device needs more than the operation says.
     pub fn perform_with(&self, op: Op, on_cpu: &dyn Fn(&'static Cpu, &Call) -> Result<Outcome>) -> Result<()> {
+        self.carry_out(op, &|cpu, call| cpu.admit(call.api).and_then(|()| on_cpu(cpu, call)))
+    }
+
+    fn carry_out(&self, op: Op, on_cpu: &dyn Fn(&'static Cpu, &Call) -> Result<Outcome>) -> Result<()> {
         self.watched_as(op, &|call| {
             let outputs = call.op.outputs().map(|address| address as *mut u64);
             let Some(real) = self.real else {

@@ -10,6 +10,8 @@ pub(crate) struct Entry {
     pub symbol: &'static str,
     /// `cuMemcpyHtoD`
     pub name: &'static str,
+    /// 2 for a `_v2` symbol, and 1 for a plain one.
+    pub revision: u8,
     pub api: Api,
     /// The null stream means the calling thread's own.
     pub per_thread: bool,
@@ -25,15 +27,15 @@ impl Entry {
             }
             _ => (symbol, false),
         };
-        let name = match name.as_bytes() {
-            [.., b'_', b'v', b'0'..=b'9'] => name.split_at(name.len() - 3).0,
-            _ => name,
+        let (name, revision) = match name.as_bytes() {
+            [.., b'_', b'v', digit @ b'0'..=b'9'] => (name.split_at(name.len() - 3).0, *digit - b'0'),
+            _ => (name, 1),
         };
         let api = match symbol.as_bytes() {
             [b'c', b'u', b'A'..=b'Z', ..] => Api::Driver,
             _ => Api::Runtime,
         };
-        Entry { symbol, name, api, per_thread, real: AtomicUsize::new(0) }
+        Entry { symbol, name, revision, api, per_thread, real: AtomicUsize::new(0) }
     }
 }
 

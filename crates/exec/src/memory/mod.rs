@@ -5,6 +5,7 @@ pub(crate) mod buffer;
 pub(crate) mod origins;
 mod region;
 pub(crate) mod shadow;
+mod sharing;
 mod transfer;
 
 use std::collections::{BTreeMap, VecDeque};

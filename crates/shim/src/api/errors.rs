@@ -1,6 +1,15 @@
 //! The last error, and the names and texts of errors.
 
+use cuvet_ops::{Api, Error, Result};
+
+use super::arguments::{Out, Text};
+use crate::dispatch::Plain;
 use crate::entry::entry_points;
+
+fn store(out: Out<Text>, text: Option<&str>) -> Result<()> {
+    out.set(text.map(Text::interned).unwrap_or_default())?;
+    text.map(drop).ok_or(Error::INVALID_VALUE)
+}
 
 entry_points! {
     fn cudaGetLastError(call) {
@@ -9,5 +18,21 @@ entry_points! {
 
     fn cudaPeekAtLastError(call) {
         call.last_error(false)
+    }
+
+    fn cudaGetErrorName(call, code: u32) -> Plain<Text> {
+        call.unwatched(|| Text::interned(Error(code).runtime_texts()[0]))
+    }
+
+    fn cudaGetErrorString(call, code: u32) -> Plain<Text> {
+        call.unwatched(|| Text::interned(Error(code).runtime_texts()[1]))
+    }
+
+    fn cuGetErrorName(call, code: u32, out: Out<Text>) {
+        call.aside(&|| store(out, Error(code).name(Api::Driver)))
+    }
+
+    fn cuGetErrorString(call, code: u32, out: Out<Text>) {
+        call.aside(&|| store(out, Error(code).name(Api::Driver).and(Error(code).text())))
     }
 }

@@ -1,18 +1,71 @@
 //! CUDA's C entry points, by topic. Each decodes its arguments and hands them on.
 
+mod arguments;
+mod arrays;
+mod capture;
+mod contexts;
+mod copies;
+mod copies_3d;
+mod devices;
 mod errors;
+mod fills;
+mod functions;
+mod graph_nodes;
+mod graphs;
+mod launches;
+mod memory;
+mod modules;
+mod pointers;
+mod pools;
+mod properties;
+mod registration;
+mod sharing;
+mod streams;
+mod textures;
 mod unsupported;
 mod unsupported_names;
+mod versions;
+mod virtual_memory;
 
 use std::sync::OnceLock;
 
+#[allow(unused_imports)]
+pub(crate) use versions::versioned_symbol;
+
 use crate::entry::Export;
 
-static TOPICS: &[&&[Export]] = &[&errors::EXPORTS, &unsupported_names::EXPORTS];
+static TOPICS: &[&&[Export]] = &[
+    &arrays::EXPORTS,
+    &capture::EXPORTS,
+    &contexts::EXPORTS,
+    &copies::EXPORTS,
+    &copies_3d::EXPORTS,
+    &devices::EXPORTS,
+    &errors::EXPORTS,
+    &fills::EXPORTS,
+    &functions::EXPORTS,
+    &graph_nodes::EXPORTS,
+    &graphs::EXPORTS,
+    &launches::CONFIGURATION_EXPORTS,
+    &launches::EXPORTS,
+    &memory::EXPORTS,
+    &modules::EXPORTS,
+    &pointers::EXPORTS,
+    &pools::EXPORTS,
+    &registration::EXPORTS,
+    &sharing::EXPORTS,
+    &streams::EXPORTS,
+    &textures::EXPORTS,
+    &unsupported_names::EXPORTS,
+    &versions::EXPORTS,
+    &virtual_memory::EXPORTS,
+];
 
-/// The address of the entry point with this exact symbol, if CUDA has one.
+/// The address of the entry point with this exact symbol, if CUDA has one. The symbols of a static runtime all pass
+/// through here as it is patched, which is how its version becomes known.
 pub(crate) fn entry_point(symbol: &str) -> Option<usize> {
     static SORTED: OnceLock<Vec<&Export>> = OnceLock::new();
+    versions::note_runtime_symbol(symbol);
     let sorted = SORTED.get_or_init(|| {
         let mut exports: Vec<&Export> = TOPICS.iter().flat_map(|topic| topic.iter()).collect();
         exports.sort_unstable_by_key(|export| export.0);

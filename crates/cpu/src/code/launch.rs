@@ -1,0 +1,158 @@
+//! Launches: which of them a GPU accepts, and running them.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use cuvet_exec::Environment;
+use cuvet_fault::Fault;
+use cuvet_isa::texture::{Image, Texture};
+use cuvet_ops::{Address, Call, CallId, Error, Handle, Launch, Result, limits};
+
+use super::function::occupancy;
+use crate::stream::Stall;
+use crate::{Context, Cpu, Setting, facts, require};
+
+pub(crate) struct LaunchPlan {
+    call: CallId,
+    function: Handle,
+    kernel: Arc<cuvet_exec::Kernel>,
+    launch: cuvet_exec::Launch,
+    argument_pointers: OnceLock<Vec<Address>>,
+}
+
+/// A kernel node's launch, as the program can read it back.
+#[derive(Clone, Copy, Debug)]
+pub struct LaunchView {
+    pub function: Handle,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u32,
+    /// An array with a pointer to each argument. It lasts until the node changes.
+    pub arguments: Address,
+}
+
+impl LaunchPlan {
+    pub fn view(&self) -> LaunchView {
+        let cuvet_exec::Launch { grid, block, dynamic_shared, ref parameters, .. } = self.launch;
+        let place = |parameter: &cuvet_exec::Parameter| parameters.as_ptr() as Address + u64::from(parameter.offset);
+        let pointers = self.argument_pointers.get_or_init(|| self.kernel.parameters().iter().map(place).collect());
+        LaunchView { function: self.function, grid, block, dynamic_shared, arguments: pointers.as_ptr() as Address }
+    }
+}
+
+fn fits(sides: [u32; 3], limit: [u32; 3]) -> bool {
+    sides.iter().zip(limit).all(|(&side, most)| (1..=most).contains(&side))
+}
+
+fn volume(sides: [u32; 3]) -> u64 {
+    sides.iter().fold(1, |volume: u64, &side| volume.saturating_mul(side.into()))
+}
+
+impl Cpu {
+    pub(crate) fn plan_launch(&self, call: &Call, request: &Launch) -> Result<Arc<LaunchPlan>> {
+        let Launch { grid, block, dynamic_shared, cooperative, .. } = *request;
+        let context = self.stream(call.api, request.stream)?.context;
+        let function = self.function(request.function)?;
+        if function.module.owner.as_ref().is_some_and(|owner| owner.id != context.id) {
+            return Err(Error::INVALID_HANDLE);
+        }
+        let described = request.kernel.clone().map_or_else(|| self.describe_function(request.function), Ok)?;
+        let kernel = self.executable(&function, &context)?;
+        require(fits(grid, limits::GRID) && fits(block, limits::BLOCK))?;
+        require(volume(block) <= described.max_threads.into() && dynamic_shared <= described.max_dynamic_shared)?;
+        require(kernel.directive("reqntid").is_none_or(|sides| block.starts_with(sides)))?;
+        require(request.arguments.len() == described.argument_bytes())?;
+        let resident = || occupancy(&described, volume(block), dynamic_shared) * facts::amount(facts::MULTIPROCESSORS);
+        if cooperative && volume(grid) > resident() {
+            return Err(Error::COOPERATIVE_LAUNCH_TOO_LARGE);
+        }
+        let launch = cuvet_exec::Launch {
+            dynamic_shared: dynamic_shared as u32,
+            cooperative,
+            device: context.device,
+            peers: context.peers.load(Relaxed),
+            threads: self.config.threads,
+            check_races: self.config.check_races,
+            record_footprint: self.observer.wants_footprint(call.id),
+            ..cuvet_exec::Launch::new(grid, block, request.arguments.to_vec())
+        };
+        let (function, argument_pointers) = (request.function, OnceLock::new());
+        Ok(Arc::new(LaunchPlan { call: call.id, function, kernel, launch, argument_pointers }))
+    }
+
+    pub(crate) fn run_launch(&self, context: &Context, plan: &LaunchPlan) {
+        let surroundings = Surroundings { cpu: self, context, call: plan.call, stall: Stall::default() };
+        let mut outcome = cuvet_exec::Outcome::default();
+        self.observer.while_running(plan.kernel.name(), &mut || outcome = plan.kernel.run(&plan.launch, &surroundings));
+        surroundings.report(outcome.faults);
+        for reason in &outcome.unchecked {
+            self.observer.unchecked(plan.kernel.name(), reason, None);
+        }
+        if plan.launch.record_footprint {
+            self.observer.footprint(plan.call, outcome.footprint);
+        }
+    }
+}
+
+/// The device, as one running kernel sees it.
+struct Surroundings<'a> {
+    cpu: &'a Cpu,
+    context: &'a Context,
+    call: CallId,
+    stall: Stall,
+}
+
+impl Surroundings<'_> {
+    fn report(&self, faults: Vec<Fault>) {
+        if let Some(error) = faults.iter().find_map(|fault| fault.cause.hardware_error()) {
+            self.context.fail(error.into());
+        }
+        if !faults.is_empty() {
+            self.cpu.observer.faults(self.call, faults);
+        }
+    }
+}
+
+impl Environment for Surroundings<'_> {
+    fn print(&self, text: &[u8]) {
+        self.cpu.code.printed.push(text);
+    }
+
+    fn texture(&self, handle: u64) -> Option<Arc<Texture>> {
+        self.cpu.arrays.textures.get(Handle(handle)).ok()
+    }
+
+    fn surface(&self, handle: u64) -> Option<Image> {
+        self.cpu.arrays.surfaces.get(Handle(handle)).ok().map(|image| *image)
+    }
+
+    fn heap_limit(&self) -> u64 {
+        self.context.get(Setting::HEAP_SIZE).unwrap_or_default()
+    }
+
+    fn set_conditional(&self, handle: u64, value: u32) -> bool {
+        self.cpu.set_condition(Handle(handle), value)
+    }
+
+    fn error_texts(&self, code: u32) -> [String; 2] {
+        Error(code).runtime_texts().map(String::from)
+    }
+
+    fn device_attribute(&self, attribute: u32) -> Option<i32> {
+        facts::attribute(self.context.device, attribute)
+    }
+
+    /// The host can write to device memory too, by a copy or a kernel on another stream.
+    fn others_may_write(&self, _host_visible: bool) -> bool {
+        self.cpu.streams.activity.anything_else_can_run(&self.stall)
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.cpu.observer.is_interrupted()
+    }
+
+    fn report_early(&self, faults: &[Fault]) -> bool {
+        self.report(faults.to_vec());
+        true
+    }
+}

@@ -1,0 +1,231 @@
+//! Modules. Each is parsed at its first use, and loaded once into each context that uses it.
+
+mod function;
+mod launch;
+mod linker;
+mod printing;
+
+use std::sync::{Arc, OnceLock};
+
+use cuvet_exec::Program;
+use cuvet_ops::{Address, Error, Handle, MemoryKind, Result, Variable};
+use cuvet_ptx::image::{Image, LoadError, NoPtx, Ptx};
+use function::Function;
+pub use function::FunctionFacts;
+pub(crate) use launch::LaunchPlan;
+pub use launch::LaunchView;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+
+use crate::handles::{self, Table};
+use crate::memory::{BlockInfo, Source};
+use crate::{Context, Cpu, facts};
+
+const ADD_PTX: &str = "build with PTX: give nvcc `-arch=sm_90` or `-gencode arch=compute_90,code=compute_90`, or add \
+                       `-lineinfo`, which keeps the PTX inside a cubin";
+
+/// How long a module that the program loads itself lasts.
+#[derive(Clone, Copy)]
+pub enum ModuleScope<'a> {
+    /// `cuModuleLoad`: it belongs to one context.
+    Context(&'a Arc<Context>),
+    /// `cuLibraryLoad`: every context gets its own copy.
+    Process,
+}
+
+struct Module {
+    handle: Handle,
+    owner: Option<Arc<Context>>,
+    /// The runtime's modules wait here until they are needed.
+    unparsed: Option<std::result::Result<Ptx<'static>, NoPtx>>,
+    parsed: OnceLock<Result<Arc<cuvet_ptx::Module>>>,
+    loaded: Mutex<Vec<Loaded>>,
+    /// The handle of each function that the program has asked for by name.
+    named: Mutex<FxHashMap<String, Handle>>,
+}
+
+struct Loaded {
+    context: u64,
+    device: u32,
+    program: Arc<Program>,
+    /// The host holds pointers to managed variables for good, so their program outlives a reset.
+    lasting: bool,
+}
+
+/// A device variable that the runtime knows by its shadow on the host.
+#[derive(Clone)]
+struct Shadowed {
+    module: Arc<Module>,
+    name: String,
+    managed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Code {
+    modules: Table<Module>,
+    /// By handle or by host stub. Several modules register the one stub of a template that they all use.
+    functions: RwLock<FxHashMap<Handle, Vec<Arc<Function>>>>,
+    variables: RwLock<FxHashMap<Address, Shadowed>>,
+    linkers: Table<linker::Linker>,
+    pub printed: printing::Printed,
+}
+
+/// PTX for a newer GPU is tried too: only the instructions that it really executes matter.
+fn choose_ptx<'a>(image: std::result::Result<Image<'a>, NoPtx>) -> std::result::Result<Ptx<'a>, NoPtx> {
+    let image = image?;
+    image.ptx(facts::ARCHITECTURE).or_else(|why| match why {
+        NoPtx::TooNew { .. } => image.ptx(u32::MAX),
+        _ => Err(why),
+    })
+}
+
+impl Cpu {
+    /// Reports why code cannot be loaded, unless it is no code at all, and gives the error for the program.
+    fn refuse_code(&self, why: LoadError) -> Error {
+        let (what, remedy, error) = match &why {
+            LoadError::NoPtx(NoPtx::Malformed(_)) => return Error::INVALID_IMAGE,
+            LoadError::NoPtx(NoPtx::TooLarge) => ("a module, because", None, Error::OUT_OF_MEMORY),
+            LoadError::NoPtx(_) => ("a module, because", Some(ADD_PTX), Error::NO_BINARY_FOR_GPU),
+            LoadError::Parse(_) => ("a module that it cannot parse:", Some("check it with ptxas"), Error::INVALID_PTX),
+            LoadError::Link(_) => ("modules that it cannot link:", None, Error::INVALID_PTX),
+        };
+        self.observer.unsupported(&format!("{what} {why}"), remedy);
+        error
+    }
+
+    fn parse(&self, ptx: std::result::Result<&Ptx, NoPtx>) -> Result<Arc<cuvet_ptx::Module>> {
+        ptx.map_err(LoadError::from).and_then(Ptx::module).map(Arc::new).map_err(|why| self.refuse_code(why))
+    }
+
+    fn add_module(&self, owner: Option<Arc<Context>>, finish: impl FnOnce(&mut Module)) -> Handle {
+        let (handle, parsed) = (handles::fresh(), OnceLock::new());
+        let mut module =
+            Module { handle, owner, unparsed: None, parsed, loaded: Mutex::default(), named: Mutex::default() };
+        finish(&mut module);
+        self.code.modules.insert(handle, Arc::new(module));
+        handle
+    }
+
+    /// Takes the code that the runtime's start-up registers, which must last until [`Cpu::unload_module`].
+    pub fn register_module(&self, image: std::result::Result<Image<'static>, NoPtx>) -> Handle {
+        self.add_module(None, |module| module.unparsed = Some(choose_ptx(image)))
+    }
+
+    pub fn load_module(&self, scope: ModuleScope, image: std::result::Result<Image, NoPtx>) -> Result<Handle> {
+        let parsed = self.parse(choose_ptx(image).as_ref().map_err(NoPtx::clone))?;
+        let owner = match scope {
+            ModuleScope::Context(context) => Some(context.clone()),
+            ModuleScope::Process => None,
+        };
+        Ok(self.add_module(owner, |module| module.parsed = OnceLock::from(Ok(parsed))))
+    }
+
+    pub fn check_module(&self, module: Handle) -> Result<()> {
+        self.code.modules.get(module).map(drop)
+    }
+
+    /// Launches in flight keep what they need.
+    pub fn unload_module(&self, handle: Handle) -> Result<()> {
+        let module = self.code.modules.remove(handle)?;
+        self.code.functions.write().retain(|_, functions| {
+            functions.retain(|function| function.module.handle != handle);
+            !functions.is_empty()
+        });
+        self.code.variables.write().retain(|_, variable| variable.module.handle != handle);
+        self.unload_programs(&module, |_| true);
+        Ok(())
+    }
+
+    fn unload_programs(&self, module: &Module, doomed: impl Fn(&Loaded) -> bool) {
+        for loaded in module.loaded.lock().extract_if(.., |loaded| doomed(loaded)) {
+            loaded.program.variables().for_each(|variable| _ = self.blocks.remove(variable.address, |_| true));
+        }
+    }
+
+    pub(crate) fn unload_code_of(&self, context: &Context) {
+        for module in self.code.modules.all() {
+            if module.owner.as_ref().is_some_and(|owner| owner.id == context.id) {
+                _ = self.unload_module(module.handle);
+            } else {
+                self.unload_programs(&module, |loaded| loaded.context == context.id && !loaded.lasting);
+            }
+        }
+    }
+
+    /// The context in which to look at code that belongs to none.
+    pub(crate) fn context_for_code(&self) -> Arc<Context> {
+        self.named_context(Handle::NULL).unwrap_or_else(|_| self.activate_primary(self.current_device()))
+    }
+
+    fn parsed(&self, module: &Module) -> Result<Arc<cuvet_ptx::Module>> {
+        let parse = || match &module.unparsed {
+            Some(ptx) => self.parse(ptx.as_ref().map_err(NoPtx::clone)),
+            None => Err(Error::INVALID_IMAGE),
+        };
+        module.parsed.get_or_init(parse).clone()
+    }
+
+    fn program(&self, module: &Module, context: &Arc<Context>) -> Result<Arc<Program>> {
+        let context = module.owner.as_ref().unwrap_or(context);
+        let mut loaded = module.loaded.lock();
+        let serves = |it: &&Loaded| it.context == context.id || (it.lasting && it.device == context.device);
+        if let Some(found) = loaded.iter().find(serves) {
+            return Ok(found.program.clone());
+        }
+        if loaded.iter().any(|it| it.lasting) {
+            return Err(self.unsupported("a module with `__managed__` variables on more than one device", None));
+        }
+        let program = Program::load(self.parsed(module)?, &self.memory, context.device);
+        let program = Arc::new(program.map_err(|_| Error::OUT_OF_MEMORY)?);
+        for variable in program.variables().filter(|variable| variable.size > 0) {
+            let kind = if variable.managed { MemoryKind::Managed } else { MemoryKind::Device };
+            self.blocks.insert(BlockInfo::new(variable.address, variable.size, kind, Source::Variable, context));
+        }
+        let lasting = module.owner.is_none() && program.variables().any(|variable| variable.managed);
+        loaded.push(Loaded { context: context.id, device: context.device, program: program.clone(), lasting });
+        Ok(program)
+    }
+
+    fn variable_in(&self, module: &Module, context: &Arc<Context>, name: &str) -> Result<Option<Variable>> {
+        let program = self.program(module, context)?;
+        Ok(program.variable(name).map(|it| Variable { name: it.name.clone(), address: it.address, size: it.size }))
+    }
+
+    pub(crate) fn module_variable(&self, module: Handle, name: &str) -> Result<Variable> {
+        self.variable_in(&*self.code.modules.get(module)?, &self.context_for_code(), name)?.ok_or(Error::NOT_FOUND)
+    }
+
+    pub fn register_variable(&self, module: Handle, host: Address, name: &str, managed: bool) -> Result<()> {
+        let module = self.code.modules.get(module)?;
+        self.code.variables.write().entry(host).or_insert(Shadowed { module, name: name.to_owned(), managed });
+        Ok(())
+    }
+
+    /// The variable that the program means by `symbol`: its host shadow, or a managed variable itself.
+    pub(crate) fn variable(&self, context: &Arc<Context>, symbol: Address) -> Result<Variable> {
+        let shadowed = self.code.variables.read().get(&symbol).cloned();
+        if let Some(Shadowed { module, name, .. }) = shadowed {
+            return self.variable_in(&module, context, &name)?.ok_or(Error::INVALID_SYMBOL);
+        }
+        let managed = self.managed_variables(context, |module| !module.loaded.lock().is_empty())?;
+        managed.into_iter().map(|(_, it)| it).find(|it| it.address == symbol).ok_or(Error::INVALID_SYMBOL)
+    }
+
+    fn managed_variables(
+        &self,
+        context: &Arc<Context>,
+        wanted: impl Fn(&Module) -> bool,
+    ) -> Result<Vec<(Address, Variable)>> {
+        let variables = self.code.variables.read();
+        let mut found = Vec::new();
+        for (&host, shadowed) in variables.iter().filter(|(_, it)| it.managed && wanted(&it.module)) {
+            found.extend(self.variable_in(&shadowed.module, context, &shadowed.name)?.map(|it| (host, it)));
+        }
+        Ok(found)
+    }
+
+    /// Loads a module, and gives each of its managed variables with the host pointer that should lead to it.
+    pub fn initialise_module(&self, context: &Arc<Context>, module: Handle) -> Result<Vec<(Address, Variable)>> {
+        self.managed_variables(context, |candidate| candidate.handle == module)
+    }
+}

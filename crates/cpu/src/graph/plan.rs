@@ -1,0 +1,183 @@
+//! Executable graphs. A launch runs the nodes one after another, in an order that the edges allow.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use cuvet_ops::{Error, Handle, Result};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::{Condition, Definitions, Nested};
+use crate::stream::{Action, Stream};
+use crate::{Context, Cpu, require};
+
+#[derive(Clone)]
+pub(crate) struct Plan {
+    steps: Vec<Step>,
+    defaults: Vec<(Handle, u32)>,
+}
+
+#[derive(Clone)]
+struct Step {
+    node: Handle,
+    action: Action,
+    /// The steps that it waits for, by index.
+    after: Vec<usize>,
+    enabled: bool,
+}
+
+pub(crate) struct Branch {
+    condition: Condition,
+    value: Handle,
+    bodies: Vec<Plan>,
+}
+
+pub(super) struct Executable {
+    flags: u64,
+    /// Launches in flight keep the plan that they started with.
+    plan: Mutex<Arc<Plan>>,
+}
+
+/// Why an executable graph cannot take another graph's parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateFailure {
+    Topology,
+    NodeKind(Handle),
+}
+
+impl Plan {
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.steps.iter().filter(|step| step.enabled).map(|step| &step.action)
+    }
+}
+
+impl Definitions {
+    /// Orders the nodes by their edges and otherwise by age. It fails if the edges form a cycle.
+    fn plan(&self, graph: Handle) -> Result<Plan> {
+        let graph = self.graph(graph)?;
+        let mut dependents: FxHashMap<Handle, Vec<usize>> = FxHashMap::default();
+        let mut missing = Vec::new();
+        for (index, node) in graph.nodes.iter().enumerate() {
+            let after = &self.nodes[node].after;
+            after.iter().for_each(|&before| dependents.entry(before).or_default().push(index));
+            missing.push(after.len());
+        }
+        let mut ready: BinaryHeap<_> = (0..missing.len()).filter(|&index| missing[index] == 0).map(Reverse).collect();
+        let (mut steps, mut positions) = (Vec::new(), FxHashMap::default());
+        while let Some(Reverse(index)) = ready.pop() {
+            let node = graph.nodes[index];
+            let mut after: Vec<usize> = self.nodes[&node].after.iter().map(|before| positions[before]).collect();
+            after.sort_unstable();
+            positions.insert(node, steps.len());
+            steps.push(Step { node, action: self.instantiate(&self.nodes[&node].action)?, after, enabled: true });
+            for &dependent in dependents.get(&node).into_iter().flatten() {
+                missing[dependent] -= 1;
+                ready.extend((missing[dependent] == 0).then_some(Reverse(dependent)));
+            }
+        }
+        require(steps.len() == graph.nodes.len())?;
+        Ok(Plan { steps, defaults: graph.defaults.clone() })
+    }
+
+    fn instantiate(&self, action: &Action) -> Result<Action> {
+        let Action::Nested(Nested { bodies, condition }) = action else { return Ok(action.clone()) };
+        let mut bodies = bodies.iter().map(|&body| self.plan(body)).collect::<Result<Vec<_>>>()?;
+        Ok(match *condition {
+            Some((condition, value)) => Action::Branch(Arc::new(Branch { condition, value, bodies })),
+            None => Action::Plan(Arc::new(bodies.remove(0))),
+        })
+    }
+}
+
+impl Cpu {
+    fn executable_graph(&self, executable: Handle) -> Result<Arc<Executable>> {
+        self.graphs.executables.get(executable).map_err(|_| Error::INVALID_VALUE)
+    }
+
+    pub fn instantiate(&self, graph: Handle, flags: u64) -> Result<Handle> {
+        let plan = Mutex::new(Arc::new(self.definitions().plan(graph)?));
+        Ok(self.graphs.executables.add(Executable { flags, plan }))
+    }
+
+    pub fn executable_flags(&self, executable: Handle) -> Result<u64> {
+        Ok(self.executable_graph(executable)?.flags)
+    }
+
+    pub fn destroy_executable(&self, executable: Handle) -> Result<()> {
+        require(self.graphs.executables.remove(executable).is_ok())
+    }
+
+    fn with_step<T>(&self, executable: Handle, node: Handle, edit: impl FnOnce(&mut Step) -> Result<T>) -> Result<T> {
+        let executable = self.executable_graph(executable)?;
+        let mut plan = executable.plan.lock();
+        edit(Arc::make_mut(&mut plan).steps.iter_mut().find(|step| step.node == node).ok_or(Error::INVALID_VALUE)?)
+    }
+
+    pub(super) fn replace_step(&self, executable: Handle, node: Handle, action: Action) -> Result<()> {
+        let instantiated = self.definitions().instantiate(&action)?;
+        if let Action::Nested(nested) = action {
+            nested.bodies.iter().try_for_each(|&body| self.destroy_graph(body))?;
+        }
+        self.with_step(executable, node, |step| {
+            require(step.action.kind() == instantiated.kind()).map(|()| step.action = instantiated)
+        })
+    }
+
+    /// Says whether a node is enabled, after making it so or not if `enable` is given.
+    pub fn enable_node(&self, executable: Handle, node: Handle, enable: Option<bool>) -> Result<bool> {
+        self.with_step(executable, node, |step| {
+            step.enabled = enable.unwrap_or(step.enabled);
+            Ok(step.enabled)
+        })
+    }
+
+    pub fn update_executable(&self, executable: Handle, graph: Handle) -> Result<Option<UpdateFailure>> {
+        let (executable, mut new) = (self.executable_graph(executable)?, self.definitions().plan(graph)?);
+        let mut old = executable.plan.lock();
+        if !old.steps.iter().map(|step| &step.after).eq(new.steps.iter().map(|step| &step.after)) {
+            return Ok(Some(UpdateFailure::Topology));
+        }
+        for (old, new) in old.steps.iter().zip(&mut new.steps) {
+            if old.action.kind() != new.action.kind() {
+                return Ok(Some(UpdateFailure::NodeKind(new.node)));
+            }
+            // The program goes on naming the nodes of the graph that it instantiated.
+            (new.node, new.enabled) = (old.node, old.enabled);
+        }
+        *old = Arc::new(new);
+        Ok(None)
+    }
+
+    pub(crate) fn launch_graph(&'static self, stream: &Stream, executable: Handle) -> Result<()> {
+        let action = Action::Plan(self.executable_graph(executable)?.plan.lock().clone());
+        if self.capture(stream, &action)? { Ok(()) } else { self.submit(stream, action) }
+    }
+
+    pub(crate) fn run_plan(&self, context: &Context, plan: &Plan) {
+        if !plan.defaults.is_empty() {
+            self.graphs.conditions.lock().extend(plan.defaults.iter().copied());
+        }
+        plan.actions().for_each(|action| self.run(context, action));
+    }
+
+    /// `cudaGraphSetConditional`, which kernels call.
+    pub(crate) fn set_condition(&self, condition: Handle, value: u32) -> bool {
+        self.graphs.conditions.lock().get_mut(&condition).map(|held| *held = value).is_some()
+    }
+
+    pub(crate) fn run_branch(&self, context: &Context, branch: &Branch) {
+        let value = || self.graphs.conditions.lock().get(&branch.value).copied().unwrap_or(0);
+        let chosen = match branch.condition {
+            Condition::If => usize::from(value() == 0),
+            Condition::Switch => value() as usize,
+            Condition::While => {
+                while value() != 0 && context.status().is_ok() && !self.observer.is_interrupted() {
+                    self.run_plan(context, &branch.bodies[0]);
+                }
+                return;
+            }
+        };
+        branch.bodies.get(chosen).inspect(|body| self.run_plan(context, body));
+    }
+}

@@ -1,0 +1,180 @@
+//! A queue of jobs that run in order, each on the caller's thread or on the queue's worker.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::{Duration, Instant};
+
+use cuvet_ops::{Error, Result};
+use parking_lot::{Condvar, Mutex};
+use smallvec::SmallVec;
+
+/// Every thread of cuvet's own has a name that starts so.
+pub(crate) const THREAD_PREFIX: &str = "cuvet";
+const WORKER_STACK: usize = 16 << 20;
+/// A worker with nothing to do ends after this long.
+const WORKER_PATIENCE: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    /// Jobs are numbered from 1.
+    issued: AtomicU64,
+    completed: AtomicU64,
+    state: Mutex<State>,
+    /// Wakes those who wait for a job to end.
+    progress: Condvar,
+    /// Wakes the worker.
+    arrival: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    jobs: VecDeque<(Turn, Box<dyn FnOnce() + Send>)>,
+    has_worker: bool,
+    /// The first job that someone waits for, so that the end of an earlier one wakes nobody.
+    awaited: Option<u64>,
+}
+
+/// The end of one job.
+#[derive(Clone)]
+pub(crate) struct Point {
+    queue: Arc<Queue>,
+    job: u64,
+}
+
+impl Point {
+    pub fn is_reached(&self) -> bool {
+        self.queue.completed.load(Acquire) >= self.job
+    }
+
+    pub fn wait(&self) {
+        self.wait_until(None);
+    }
+
+    /// Returns whether the point was reached in time.
+    pub fn wait_until(&self, deadline: Option<Instant>) -> bool {
+        if self.is_reached() {
+            return true;
+        }
+        let mut state = self.queue.state.lock();
+        while !self.is_reached() {
+            state.awaited = Some(state.awaited.map_or(self.job, |job| job.min(self.job)));
+            match deadline {
+                None => self.queue.progress.wait(&mut state),
+                Some(deadline) if self.queue.progress.wait_until(&mut state, deadline).timed_out() => return false,
+                Some(_) => {}
+            }
+        }
+        true
+    }
+
+    /// The end of the job so many before this one.
+    pub fn earlier(&self, jobs: u64) -> Point {
+        Point { queue: self.queue.clone(), job: self.job.saturating_sub(jobs) }
+    }
+}
+
+/// A job's place in its queue. Dropping it ends the job, so a panic cannot leave the queue stuck.
+pub(crate) struct Turn {
+    end: Point,
+    /// What must end first, the job before this one included.
+    pub after: SmallVec<[Point; 2]>,
+}
+
+impl Turn {
+    pub fn end(&self) -> Point {
+        self.end.clone()
+    }
+
+    pub fn has_come(&self) -> bool {
+        self.after.iter().all(Point::is_reached)
+    }
+
+    pub fn wait(&self) {
+        self.after.iter().for_each(Point::wait);
+    }
+
+    /// Leaves `job` to the queue's worker. Turns must be deferred in the order in which they were taken.
+    pub fn defer(self, job: Box<dyn FnOnce() + Send>) -> Result<()> {
+        let queue = self.end.queue.clone();
+        let mut state = queue.state.lock();
+        if !state.has_worker {
+            let served = queue.clone();
+            if spawn_quietly(move || served.serve()).is_err() {
+                drop(state);
+                self.wait();
+                return Err(Error::OUT_OF_MEMORY);
+            }
+            state.has_worker = true;
+        }
+        state.jobs.push_back((self, job));
+        drop(state);
+        queue.arrival.notify_one();
+        Ok(())
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let Point { queue, job } = &self.end;
+        let mut state = queue.state.lock();
+        queue.completed.store(*job, Release);
+        if state.awaited.take_if(|awaited| *awaited <= *job).is_some() {
+            drop(state);
+            queue.progress.notify_all();
+        }
+    }
+}
+
+impl Queue {
+    /// The end of all the jobs so far, unless they have ended.
+    pub fn pending_end(self: &Arc<Self>) -> Option<Point> {
+        (!self.is_idle()).then(|| Point { queue: self.clone(), job: self.issued.load(Acquire) })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.completed.load(Acquire) >= self.issued.load(Acquire)
+    }
+
+    /// Only one thread at a time may take a turn.
+    pub fn take_turn(self: &Arc<Self>) -> Turn {
+        let after = self.pending_end().into_iter().collect();
+        let job = self.issued.load(Acquire) + 1;
+        self.issued.store(job, Release);
+        Turn { end: Point { queue: self.clone(), job }, after }
+    }
+
+    fn serve(&self) {
+        let mut state = self.state.lock();
+        loop {
+            if let Some((turn, job)) = state.jobs.pop_front() {
+                drop(state);
+                turn.wait();
+                job();
+                drop(turn);
+                state = self.state.lock();
+            } else if self.arrival.wait_for(&mut state, WORKER_PATIENCE).timed_out() && state.jobs.is_empty() {
+                state.has_worker = false;
+                return;
+            }
+        }
+    }
+}
+
+/// Starts a thread that takes none of the signals meant for the program.
+fn spawn_quietly(body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    // SAFETY: the sets are plain data that these calls fill in, and the thread's own mask is put back.
+    unsafe {
+        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut blocked);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT] {
+            libc::sigdelset(&mut blocked, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut before);
+        let builder = std::thread::Builder::new().name(format!("{THREAD_PREFIX}-stream")).stack_size(WORKER_STACK);
+        let spawned = builder.spawn(body);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}

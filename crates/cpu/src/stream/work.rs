@@ -1,0 +1,116 @@
+//! What a stream or a graph node does.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use cuvet_ops::{Address, Result};
+
+use super::{Event, Point};
+use crate::code::LaunchPlan;
+use crate::graph::{Branch, Nested, Plan};
+use crate::memory::{CopyPlan, FillPlan};
+use crate::{Context, Cpu};
+
+/// A copy or fill of up to this many bytes costs less than waking a worker.
+const QUICK_BYTES: u64 = 256 << 10;
+
+/// Work that has been checked, ready for a stream or a graph.
+#[derive(Clone)]
+pub struct Work(pub(crate) Action);
+
+impl Work {
+    pub const NOTHING: Work = Work(Action::Nothing);
+
+    /// `function` is given the status of the stream's context.
+    pub fn host(function: impl Fn(Result<()>) + Send + Sync + 'static) -> Work {
+        Work(Action::Host(Arc::new(function)))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Action {
+    Nothing,
+    Copy(CopyPlan),
+    Fill(FillPlan),
+    Launch(Arc<LaunchPlan>),
+    Host(Arc<dyn Fn(Result<()>) + Send + Sync>),
+    Record(Arc<Event>),
+    Wait(Arc<Event>),
+    /// Gives a graph's allocation its bytes.
+    Allocate {
+        address: Address,
+        size: u64,
+    },
+    Free(Address),
+    /// A node that holds graphs, which can still change.
+    Nested(Nested),
+    /// What instantiation makes of a child graph and of a conditional node.
+    Plan(Arc<Plan>),
+    Branch(Arc<Branch>),
+    /// Work with the times and signals that its events need.
+    Stamped(Box<Action>, Vec<Stamp>),
+}
+
+/// Marks the moment at which a recorded event happens.
+pub(crate) type Stamp = Arc<dyn Fn() + Send + Sync>;
+
+pub(crate) type Moment = Arc<OnceLock<Instant>>;
+
+impl Action {
+    pub(super) fn is_quick(&self) -> bool {
+        match self {
+            Action::Copy(copy) => copy.bytes() <= QUICK_BYTES,
+            Action::Fill(fill) => fill.bytes() <= QUICK_BYTES,
+            Action::Stamped(action, _) => action.is_quick(),
+            Action::Nothing | Action::Record(_) | Action::Wait(_) | Action::Free(_) => true,
+            _ => false,
+        }
+    }
+
+    /// Ties the work to its events as it is submitted. A graph waits for its events before it starts, and records
+    /// its events when it has ended.
+    pub(super) fn join_events(&mut self, end: &Point, wait_for: &mut dyn FnMut(Point)) {
+        let mut recorded = Vec::new();
+        self.visit_events(&mut |event, records| match records {
+            true => recorded.push(event.clone()),
+            false => event.end().ok().flatten().into_iter().for_each(&mut *wait_for),
+        });
+        if !recorded.is_empty() {
+            let stamps = recorded.iter().map(|event| event.record_at(end.clone())).collect();
+            *self = Action::Stamped(Box::new(std::mem::replace(self, Action::Nothing)), stamps);
+        }
+    }
+
+    fn visit_events(&self, visit: &mut dyn FnMut(&Arc<Event>, bool)) {
+        match self {
+            Action::Record(event) => visit(event, true),
+            Action::Wait(event) => visit(event, false),
+            Action::Plan(plan) => plan.actions().for_each(|action| action.visit_events(visit)),
+            _ => {}
+        }
+    }
+}
+
+impl Cpu {
+    pub(crate) fn run(&self, context: &Context, action: &Action) {
+        match action {
+            Action::Host(function) => {
+                self.code.printed.flush();
+                function(context.status());
+            }
+            Action::Stamped(action, stamps) => {
+                self.run(context, action);
+                stamps.iter().for_each(|stamp| stamp());
+            }
+            Action::Free(address) => self.release_bytes(*address),
+            _ if context.status().is_err() => {}
+            Action::Copy(copy) => self.run_copy(copy),
+            Action::Fill(fill) => self.run_fill(fill),
+            Action::Launch(launch) => self.run_launch(context, launch),
+            Action::Allocate { address, size } => self.back_graph_block(context, *address, *size),
+            Action::Plan(plan) => self.run_plan(context, plan),
+            Action::Branch(branch) => self.run_branch(context, branch),
+            Action::Nothing | Action::Record(_) | Action::Wait(_) | Action::Nested(_) => {}
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Contexts: making them, the thread's stack of them, and their settings.
+
+use cuvet_cpu::{Setting, facts};
+use cuvet_ops::{Device, Handle, Op, Outcome, Result, Target};
+
+use super::arguments::Out;
+use crate::dispatch::{Invocation, device};
+use crate::entry::entry_points;
+
+fn create(call: &Invocation, out: Out<Handle>, flags: u32, device: u32) -> Result<()> {
+    call.perform_with(Op::CreateContext { out: out.required()?.address(), device }, &|cpu, _| {
+        cpu.create_context(device, flags).map(|context| Outcome::of(context.0))
+    })
+}
+
+entry_points! {
+    fn cuCtxCreate | cuCtxCreate_v2(call, out: Out<Handle>, flags: u32, device: u32) {
+        create(call, out, flags, device)
+    }
+
+    fn cuCtxCreate_v3(call, out: Out<Handle>, affinities: usize, count: i32, flags: u32, device: u32) {
+        create(call, out, flags, device)
+    }
+
+    fn cuCtxCreate_v4(call, out: Out<Handle>, parameters: usize, flags: u32, device: u32) {
+        create(call, out, flags, device)
+    }
+
+    fn cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach(call, context: Handle) {
+        call.perform(Op::DestroyContext { context })
+    }
+
+    fn cuCtxPushCurrent | cuCtxPushCurrent_v2(call, context: Handle) {
+        call.on_cpu(&|cpu| cpu.push_context(context))
+    }
+
+    fn cuCtxPopCurrent | cuCtxPopCurrent_v2(call, out: Out<Handle>) {
+        call.on_cpu(&|cpu| cpu.pop_context().map(|context| out.set_if_given(context)))
+    }
+
+    fn cuCtxSetCurrent(call, context: Handle) {
+        call.on_cpu(&|cpu| cpu.set_context(context))
+    }
+
+    fn cuCtxGetCurrent(call, out: Out<Handle>) {
+        call.on_cpu(&|cpu| out.set(cpu.current_context().unwrap_or_default()))
+    }
+
+    fn cuCtxGetDevice(call, out: Out<u32>) {
+        call.on_cpu(&|cpu| out.set(cpu.named_context(Handle::NULL)?.device))
+    }
+
+    fn cuCtxGetDevice_v2(call, out: Out<u32>, context: Handle) {
+        call.on_cpu(&|cpu| out.set(cpu.named_context(context)?.device))
+    }
+
+    fn cuCtxGetId(call, context: Handle, out: Out<u64>) {
+        call.on_cpu(&|cpu| out.set(cpu.named_context(context)?.id))
+    }
+
+    fn cuCtxGetApiVersion(call, context: Handle, out: Out<u32>) {
+        call.on_cpu(&|cpu| cpu.named_context(context).and_then(|_| out.set(3020)))
+    }
+
+    fn cuCtxSynchronize_v2(call, context: Handle) {
+        let is_current = context == Handle::NULL || device().current_context() == Some(context);
+        let op = if is_current { Op::Synchronize(Target::Context) } else { Op::Other };
+        call.perform_with(op, &|cpu, _| cpu.synchronize(&*cpu.named_context(context)?).map(|()| Outcome::NONE))
+    }
+
+    fn cuDevicePrimaryCtxRetain(call, out: Out<Handle>, device: i32) {
+        call.on_cpu(&|cpu| out.required()?.set(cpu.retain_primary(cpu.device(device)?)))
+    }
+
+    fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(call, device: u32) {
+        call.perform(Op::ReleasePrimary { device })
+    }
+
+    fn cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(call, device: u32) {
+        call.perform(Op::ResetDevice { device: Some(device) })
+    }
+
+    fn cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(call, device: i32, flags: u32) {
+        call.on_cpu(&|cpu| cpu.set_primary_flags(cpu.device(device)?, flags))
+    }
+
+    fn cuDevicePrimaryCtxGetState(call, device: i32, flags: Out<u32>, active: Out<u32>) {
+        call.on_cpu(&|cpu| {
+            let device = cpu.device(device)?;
+            flags.set(cpu.primary_flags(device))?;
+            active.set(cpu.primary_context(device).is_some().into())
+        })
+    }
+
+    fn cuCtxGetFlags(call, out: Out<u32>) {
+        call.in_context(&|_, context| out.set(context.get(Setting::Flags)? as u32))
+    }
+
+    fn cuCtxSetFlags(call, flags: u32) {
+        call.in_context(&|_, context| context.set(Setting::Flags, flags.into()))
+    }
+
+    fn cudaDeviceGetLimit | cuCtxGetLimit(call, out: Out<u64>, limit: u32) {
+        call.in_context(&|_, context| out.set(context.get(Setting::Limit(limit))?))
+    }
+
+    fn cudaDeviceSetLimit | cuCtxSetLimit(call, limit: u32, value: u64) {
+        call.in_context(&|_, context| context.set(Setting::Limit(limit), value))
+    }
+
+    fn cudaDeviceGetCacheConfig | cuCtxGetCacheConfig(call, out: Out<u32>) {
+        call.in_context(&|_, context| out.set(context.get(Setting::CachePreference)? as u32))
+    }
+
+    fn cudaDeviceSetCacheConfig | cuCtxSetCacheConfig(call, preference: u32) {
+        call.in_context(&|_, context| context.set(Setting::CachePreference, preference.into()))
+    }
+
+    /// Shared memory's banks are four bytes wide, whatever is asked for.
+    fn cudaDeviceGetSharedMemConfig | cuCtxGetSharedMemConfig(call, out: Out<u32>) {
+        call.in_context(&|_, _| out.set(1))
+    }
+
+    fn cudaDeviceSetSharedMemConfig | cuCtxSetSharedMemConfig(call, banks: u32) {
+        call.in_context(&|_, _| Ok(()))
+    }
+
+    fn cudaDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
+        call.in_context(&|_, _| {
+            least.set_if_given(*facts::STREAM_PRIORITIES.end());
+            greatest.set_if_given(*facts::STREAM_PRIORITIES.start());
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! Choosing a device, and what it says of itself.
+
+use cuvet_cpu::{Cpu, facts};
+use cuvet_ops::{Api, Error, Handle, Op, Result, Target};
+
+use super::arguments::{Out, Text, only_flags};
+use super::properties::properties;
+use super::versions::runtime_is_12;
+use crate::dispatch::{Invocation, device};
+use crate::entry::entry_points;
+
+fn attribute(cpu: &Cpu, attribute: u32, device: i32) -> Result<i32> {
+    facts::attribute(cpu.device(device)?, attribute).ok_or(Error::INVALID_VALUE)
+}
+
+fn peer_access(call: &Invocation, peer: u32, flags: u32, enable: bool) -> Result<()> {
+    only_flags(flags, 0)?;
+    call.perform(Op::PeerAccess { peer, enable })
+}
+
+fn device_of(context: Handle) -> Result<u32> {
+    device().device_of(context).ok_or(Error::INVALID_CONTEXT)
+}
+
+entry_points! {
+    fn cuInit(call, flags: u32) {
+        call.perform_uninitialised(&|cpu| only_flags(flags, 0).and_then(|()| cpu.admit(Api::Runtime)))
+    }
+
+    fn cudaGetDeviceCount | cuDeviceGetCount(call, out: Out<u32>) {
+        call.on_cpu(&|cpu| out.set(cpu.device_count()))
+    }
+
+    fn cuDeviceGet(call, out: Out<u32>, ordinal: i32) {
+        call.on_cpu(&|cpu| out.set(cpu.device(ordinal)?))
+    }
+
+    fn cudaGetDevice(call, out: Out<u32>) {
+        call.on_cpu(&|cpu| out.set(cpu.current_device()))
+    }
+
+    fn cudaSetDevice(call, device: i32) {
+        call.on_cpu(&|cpu| cpu.set_device(cpu.device(device)?))
+    }
+
+    fn cudaInitDevice(call, device: i32, device_flags: u32, flags: u32) {
+        call.on_cpu(&|cpu| {
+            const FLAGS_ARE_VALID: u32 = 1;
+            let device = cpu.device(device)?;
+            if flags & FLAGS_ARE_VALID != 0 {
+                cpu.set_primary_flags(device, device_flags)?;
+            }
+            cpu.activate_primary(device);
+            Ok(())
+        })
+    }
+
+    /// All the devices are alike.
+    fn cudaChooseDevice(call, out: Out<u32>, wanted: usize) {
+        call.on_cpu(&|_| out.set(0))
+    }
+
+    fn cudaSetDeviceFlags(call, flags: u32) {
+        call.on_cpu(&|cpu| cpu.set_primary_flags(cpu.current_device(), flags))
+    }
+
+    fn cudaGetDeviceFlags(call, out: Out<u32>) {
+        const MAP_HOST: u32 = 8;
+        call.on_cpu(&|cpu| out.set(cpu.primary_flags(cpu.current_device()) | MAP_HOST))
+    }
+
+    fn cudaDeviceSynchronize | cudaThreadSynchronize | cuCtxSynchronize(call) {
+        call.perform(Op::Synchronize(Target::Context))
+    }
+
+    fn cudaDeviceReset | cudaThreadExit(call) {
+        call.perform(Op::ResetDevice { device: None })
+    }
+
+    fn cudaDeviceGetAttribute | cuDeviceGetAttribute(call, out: Out<i32>, which: u32, device: i32) {
+        call.on_cpu(&|cpu| out.set(attribute(cpu, which, device)?))
+    }
+
+    fn cudaGetDeviceProperties(call, out: Out<u8>, device: i32) {
+        call.on_cpu(&|cpu| out.set_all(&properties(cpu.device(device)?, runtime_is_12())))
+    }
+
+    fn cudaGetDeviceProperties_v2(call, out: Out<u8>, device: i32) {
+        call.on_cpu(&|cpu| out.set_all(&properties(cpu.device(device)?, true)))
+    }
+
+    fn cuDeviceComputeCapability(call, major: Out<i32>, minor: Out<i32>, device: i32) {
+        call.on_cpu(&|cpu| {
+            major.set(attribute(cpu, facts::COMPUTE_CAPABILITY_MAJOR, device)?)?;
+            minor.set(attribute(cpu, facts::COMPUTE_CAPABILITY_MINOR, device)?)
+        })
+    }
+
+    fn cuDeviceGetName(call, out: Out<u8>, room: i32, device: i32) {
+        call.on_cpu(&|cpu| cpu.device(device).and_then(|_| out.set_text(room.max(0) as usize, facts::NAME)))
+    }
+
+    fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, out: Out<[u8; 16]>, device: i32) {
+        call.on_cpu(&|cpu| out.set(facts::uuid(cpu.device(device)?)))
+    }
+
+    fn cuDeviceTotalMem_v2(call, out: Out<u64>, device: i32) {
+        call.on_cpu(&|cpu| cpu.device(device).and_then(|_| out.set(facts::TOTAL_MEMORY)))
+    }
+
+    fn cudaDeviceGetPCIBusId | cuDeviceGetPCIBusId(call, out: Out<u8>, room: i32, device: i32) {
+        call.on_cpu(&|cpu| out.set_text(room.max(0) as usize, &facts::pci_address(cpu.device(device)?)))
+    }
+
+    fn cudaDeviceGetByPCIBusId | cuDeviceGetByPCIBusId(call, out: Out<u32>, address: Text) {
+        call.on_cpu(&|cpu| {
+            let address = address.get()?.to_lowercase();
+            let found = (0..cpu.device_count()).find(|&device| facts::pci_address(device).contains(&address));
+            out.set(found.ok_or(Error::INVALID_DEVICE)?)
+        })
+    }
+
+    fn cudaDeviceCanAccessPeer | cuDeviceCanAccessPeer(call, out: Out<u32>, device: i32, peer: i32) {
+        call.on_cpu(&|cpu| out.set((cpu.device(device)? != cpu.device(peer)?).into()))
+    }
+
+    fn cudaDeviceGetP2PAttribute | cuDeviceGetP2PAttribute(call, out: Out<u32>, which: u32, from: i32, to: i32) {
+        call.on_cpu(&|cpu| match which {
+            _ if cpu.device(from)? == cpu.device(to)? => Err(Error::INVALID_DEVICE),
+            // The performance rank, and whether atomics work only in part.
+            1 | 5 => out.set(0),
+            // Access, atomics and arrays.
+            2..=4 => out.set(1),
+            _ => Err(Error::INVALID_VALUE),
+        })
+    }
+
+    fn cudaDeviceEnablePeerAccess(call, peer: u32, flags: u32) {
+        peer_access(call, peer, flags, true)
+    }
+
+    fn cudaDeviceDisablePeerAccess(call, peer: u32) {
+        peer_access(call, peer, 0, false)
+    }
+
+    fn cuCtxEnablePeerAccess(call, peer: Handle, flags: u32) {
+        peer_access(call, device_of(peer)?, flags, true)
+    }
+
+    fn cuCtxDisablePeerAccess(call, peer: Handle) {
+        peer_access(call, device_of(peer)?, 0, false)
+    }
+
+    /// With no profiler attached, and no cache to keep lines in, these have nothing to do.
+    fn cudaProfilerStart | cudaProfilerStop | cuProfilerStart | cuProfilerStop
+        | cudaCtxResetPersistingL2Cache | cuCtxResetPersistingL2Cache(call)
+    {
+        call.in_context(&|_, _| Ok(()))
+    }
+}

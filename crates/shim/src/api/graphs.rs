@@ -1,0 +1,208 @@
+//! Graphs as a whole: their edges, instantiation and launch.
+
+use cuvet_cpu::{Cpu, UpdateFailure};
+use cuvet_ops::{Error, Handle, Op, Result};
+
+use super::arguments::{In, Out, only_flags};
+use super::versions::takes_edge_data;
+use crate::dispatch::Invocation;
+use crate::entry::entry_points;
+
+/// `cudaGraphInstantiateParams` and `CUDA_GRAPH_INSTANTIATE_PARAMS`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Instantiation {
+    flags: u64,
+    upload_stream: Handle,
+    failed_node: Handle,
+    result: u32,
+}
+
+/// `cudaGraphExecUpdateResultInfo`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct UpdateResult {
+    result: u32,
+    node: Handle,
+    from_node: Handle,
+}
+
+fn instantiate(cpu: &Cpu, out: Out<Handle>, graph: Handle, flags: u64) -> Result<()> {
+    const LAUNCH_FROM_DEVICE: u64 = 4;
+    if flags & LAUNCH_FROM_DEVICE != 0 {
+        return Err(cpu.unsupported("graphs that kernels launch", Some("use `--device gpu`")));
+    }
+    out.required()?.set(cpu.instantiate(graph, flags)?)
+}
+
+/// Answers a query for edges, whose data is always the default: eight bytes of zero.
+fn list_ends(call: &Invocation, out: Out<Handle>, data: Out<u64>, count: Out<usize>, ends: &[Handle]) -> Result<()> {
+    if !takes_edge_data(call.entry) {
+        return out.set_list(data.cast(), ends);
+    }
+    out.set_list(count, ends)?;
+    if data.is_null() { Ok(()) } else { data.set_list(count, &vec![0; ends.len()]) }
+}
+
+fn set_edges(call: &Invocation, graph: Handle, ends: [In<Handle>; 2], last: [usize; 2], present: bool) -> Result<()> {
+    let count = last[usize::from(takes_edge_data(call.entry))];
+    call.on_cpu(&|cpu| (0..count).try_for_each(|n| cpu.set_edge(graph, ends[0].nth(n)?, ends[1].nth(n)?, present)))
+}
+
+entry_points! {
+    fn cudaGraphCreate | cuGraphCreate(call, out: Out<Handle>, flags: u32) {
+        only_flags(flags, 0)?;
+        call.on_cpu(&|cpu| out.required()?.set(cpu.create_graph()))
+    }
+
+    fn cudaGraphClone | cuGraphClone(call, out: Out<Handle>, graph: Handle) {
+        call.on_cpu(&|cpu| out.required()?.set(cpu.clone_graph(graph)?))
+    }
+
+    fn cudaGraphDestroy | cuGraphDestroy(call, graph: Handle) {
+        call.on_cpu(&|cpu| cpu.destroy_graph(graph))
+    }
+
+    fn cudaGraphDestroyNode | cuGraphDestroyNode(call, node: Handle) {
+        call.on_cpu(&|cpu| cpu.destroy_node(node))
+    }
+
+    fn cudaGraphNodeFindInClone | cuGraphNodeFindInClone(call, out: Out<Handle>, original: Handle, clone: Handle) {
+        call.on_cpu(&|cpu| out.set(cpu.node_in_clone(original, clone)?))
+    }
+
+    fn cudaGraphNodeGetType | cuGraphNodeGetType(call, node: Handle, out: Out<u32>) {
+        call.on_cpu(&|cpu| out.set(cpu.node_kind(node)? as u32))
+    }
+
+    fn cudaGraphGetNodes | cuGraphGetNodes(call, graph: Handle, out: Out<Handle>, count: Out<usize>) {
+        call.on_cpu(&|cpu| out.set_list(count, &cpu.graph_nodes(graph, false)?))
+    }
+
+    fn cudaGraphGetRootNodes | cuGraphGetRootNodes(call, graph: Handle, out: Out<Handle>, count: Out<usize>) {
+        call.on_cpu(&|cpu| out.set_list(count, &cpu.graph_nodes(graph, true)?))
+    }
+
+    fn cudaGraphGetEdges | cudaGraphGetEdges_v2 | cuGraphGetEdges | cuGraphGetEdges_v2(
+        call, graph: Handle, from: Out<Handle>, to: Out<Handle>, data: Out<u64>, count: Out<usize>,
+    ) {
+        call.on_cpu(&|cpu| {
+            let (sources, targets): (Vec<Handle>, Vec<Handle>) = cpu.graph_edges(graph)?.into_iter().unzip();
+            list_ends(call, from, data, count, &sources)?;
+            list_ends(call, to, data, count, &targets)
+        })
+    }
+
+    fn cudaGraphNodeGetDependencies | cudaGraphNodeGetDependencies_v2 | cuGraphNodeGetDependencies
+        | cuGraphNodeGetDependencies_v2(call, node: Handle, out: Out<Handle>, data: Out<u64>, count: Out<usize>)
+    {
+        call.on_cpu(&|cpu| list_ends(call, out, data, count, &cpu.node_dependencies(node)?))
+    }
+
+    fn cudaGraphNodeGetDependentNodes | cudaGraphNodeGetDependentNodes_v2 | cuGraphNodeGetDependentNodes
+        | cuGraphNodeGetDependentNodes_v2(call, node: Handle, out: Out<Handle>, data: Out<u64>, count: Out<usize>)
+    {
+        call.on_cpu(&|cpu| list_ends(call, out, data, count, &cpu.node_dependents(node)?))
+    }
+
+    fn cudaGraphAddDependencies | cudaGraphAddDependencies_v2 | cuGraphAddDependencies | cuGraphAddDependencies_v2(
+        call, graph: Handle, from: In<Handle>, to: In<Handle>, data: usize, count: usize,
+    ) {
+        set_edges(call, graph, [from, to], [data, count], true)
+    }
+
+    fn cudaGraphRemoveDependencies | cudaGraphRemoveDependencies_v2 | cuGraphRemoveDependencies
+        | cuGraphRemoveDependencies_v2(call, graph: Handle, from: In<Handle>, to: In<Handle>, data: usize, count: usize)
+    {
+        set_edges(call, graph, [from, to], [data, count], false)
+    }
+
+    fn cudaGraphConditionalHandleCreate(call, out: Out<Handle>, graph: Handle, default: u32, use_default: u32) {
+        call.on_cpu(&|cpu| out.required()?.set(cpu.create_condition(graph, (use_default != 0).then_some(default))?))
+    }
+
+    fn cuGraphConditionalHandleCreate(
+        call, out: Out<Handle>, graph: Handle, context: Handle, default: u32, use_default: u32,
+    ) {
+        call.on_cpu(&|cpu| out.required()?.set(cpu.create_condition(graph, (use_default != 0).then_some(default))?))
+    }
+
+    fn cudaGraphInstantiate | cudaGraphInstantiateWithFlags | cuGraphInstantiateWithFlags(
+        call, out: Out<Handle>, graph: Handle, flags: u64,
+    ) {
+        call.in_context(&|cpu, _| instantiate(cpu, out, graph, flags))
+    }
+
+    fn cuGraphInstantiate | cuGraphInstantiate_v2(
+        call, out: Out<Handle>, graph: Handle, failed_node: usize, log: usize, log_size: usize,
+    ) {
+        call.in_context(&|cpu, _| instantiate(cpu, out, graph, 0))
+    }
+
+    fn cudaGraphInstantiateWithParams | cudaGraphInstantiateWithParams_ptsz | cuGraphInstantiateWithParams
+        | cuGraphInstantiateWithParams_ptsz(call, out: Out<Handle>, graph: Handle, parameters: Out<Instantiation>)
+    {
+        call.in_context(&|cpu, _| {
+            let given = parameters.get()?;
+            let result = instantiate(cpu, out, graph, given.flags);
+            parameters.set(Instantiation { failed_node: Handle::NULL, result: result.is_err().into(), ..given })?;
+            result
+        })
+    }
+
+    fn cudaGraphExecGetFlags | cuGraphExecGetFlags(call, executable: Handle, out: Out<u64>) {
+        call.on_cpu(&|cpu| out.set(cpu.executable_flags(executable)?))
+    }
+
+    fn cudaGraphExecUpdate | cuGraphExecUpdate_v2(call, executable: Handle, graph: Handle, out: Out<UpdateResult>) {
+        call.on_cpu(&|cpu| {
+            let (result, node) = match cpu.update_executable(executable, graph)? {
+                None => (0, Handle::NULL),
+                Some(UpdateFailure::Topology) => (2, Handle::NULL),
+                Some(UpdateFailure::NodeKind(node)) => (3, node),
+            };
+            out.set_if_given(UpdateResult { result, node, from_node: Handle::NULL });
+            if result == 0 { Ok(()) } else { Err(Error::GRAPH_UPDATE_FAILURE) }
+        })
+    }
+
+    fn cudaGraphNodeSetEnabled | cuGraphNodeSetEnabled(call, executable: Handle, node: Handle, enabled: u32) {
+        call.on_cpu(&|cpu| cpu.enable_node(executable, node, Some(enabled != 0)).map(drop))
+    }
+
+    fn cudaGraphNodeGetEnabled | cuGraphNodeGetEnabled(call, executable: Handle, node: Handle, out: Out<u32>) {
+        call.on_cpu(&|cpu| out.set(cpu.enable_node(executable, node, None)?.into()))
+    }
+
+    fn cudaGraphUpload | cudaGraphUpload_ptsz | cuGraphUpload | cuGraphUpload_ptsz(call, graph: Handle, stream: Handle) {
+        call.in_context(&|cpu, context| cpu.stream_info(context, call.stream(stream)).and(cpu.executable_flags(graph)).map(drop))
+    }
+
+    fn cudaGraphLaunch | cudaGraphLaunch_ptsz | cuGraphLaunch | cuGraphLaunch_ptsz(call, graph: Handle, stream: Handle) {
+        call.perform(Op::LaunchGraph { graph, stream: call.stream(stream) })
+    }
+
+    fn cudaGraphExecDestroy | cuGraphExecDestroy(call, executable: Handle) {
+        call.on_cpu(&|cpu| cpu.destroy_executable(executable))
+    }
+
+    /// Graphs reserve only what they use, so the attributes for the two are the same.
+    fn cudaDeviceGetGraphMemAttribute | cuDeviceGetGraphMemAttribute(call, device: i32, which: u32, out: Out<u64>) {
+        call.on_cpu(&|cpu| match (which, cpu.graph_memory(cpu.device(device)?)) {
+            (0 | 2, (now, _)) => out.set(now),
+            (1 | 3, (_, most)) => out.set(most),
+            _ => Err(Error::INVALID_VALUE),
+        })
+    }
+
+    fn cudaDeviceSetGraphMemAttribute | cuDeviceSetGraphMemAttribute(call, device: i32, which: u32, value: In<u64>) {
+        call.on_cpu(&|cpu| match (which, value.get()?) {
+            (1 | 3, 0) => cpu.device(device).map(|device| cpu.reset_graph_memory_peak(device)),
+            _ => Err(Error::INVALID_VALUE),
+        })
+    }
+
+    fn cudaDeviceGraphMemTrim | cuDeviceGraphMemTrim(call, device: i32) {
+        call.on_cpu(&|cpu| cpu.device(device).map(drop))
+    }
+}

@@ -1,0 +1,137 @@
+//! Modules and libraries that the program loads itself, and the linker.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use cuvet_cpu::{Cpu, ModuleScope};
+use cuvet_ops::{Address, Error, Handle, Op, Result};
+use cuvet_ptx::image::{Image, image_at};
+
+use super::arguments::{In, Out, Text};
+use crate::entry::entry_points;
+
+fn read_file(path: Text) -> Result<Vec<u8>> {
+    std::fs::read(OsStr::from_bytes(path.bytes()?)).map_err(|_| Error::FILE_NOT_FOUND)
+}
+
+fn load_file(cpu: &Cpu, scope: ModuleScope, out: Out<Handle>, path: Text) -> Result<()> {
+    out.required()?.set(cpu.load_module(scope, Ok(Image::from_bytes(&read_file(path)?)))?)
+}
+
+fn load_data(cpu: &Cpu, scope: ModuleScope, out: Out<Handle>, image: In<u8>) -> Result<()> {
+    image.get()?;
+    // SAFETY: the program passed a whole image, and the module keeps no reference to it.
+    out.required()?.set(cpu.load_module(scope, unsafe { image_at(image.address() as *const u8) })?)
+}
+
+/// Empties the logs among a call's `CUjit_option`s, which the program may go on to print.
+fn clear_logs(count: u32, options: In<u32>, values: In<Out<u8>>) -> Result<()> {
+    const LOGS_AND_SIZES: [(u32, u32); 2] = [(3, 4), (5, 6)];
+    let (options, values) = (options.slice(count as usize)?, values.slice(count as usize)?);
+    let value = |wanted| options.iter().position(|&option| option == wanted).map(|index| values[index]);
+    for (log, size) in LOGS_AND_SIZES {
+        if let (Some(log), Some(size)) = (value(log), value(size))
+            && size.address() as u32 > 0
+        {
+            log.set_if_given(0);
+        }
+    }
+    Ok(())
+}
+
+entry_points! {
+    fn cuModuleLoad(call, out: Out<Handle>, path: Text) {
+        call.in_context(&|cpu, context| load_file(cpu, ModuleScope::Context(context), out, path))
+    }
+
+    fn cuModuleLoadData | cuModuleLoadFatBinary(call, out: Out<Handle>, image: In<u8>) {
+        call.in_context(&|cpu, context| load_data(cpu, ModuleScope::Context(context), out, image))
+    }
+
+    fn cuModuleLoadDataEx(call, out: Out<Handle>, image: In<u8>, count: u32, options: In<u32>, values: In<Out<u8>>) {
+        call.in_context(&|cpu, context| {
+            clear_logs(count, options, values)?;
+            load_data(cpu, ModuleScope::Context(context), out, image)
+        })
+    }
+
+    fn cuLibraryLoadData | cudaLibraryLoadData(
+        call, out: Out<Handle>, image: In<u8>, options: In<u32>, values: In<Out<u8>>, count: u32,
+        library_options: usize, library_values: usize, library_count: u32,
+    ) {
+        call.on_cpu(&|cpu| clear_logs(count, options, values).and_then(|()| load_data(cpu, ModuleScope::Process, out, image)))
+    }
+
+    fn cuLibraryLoadFromFile | cudaLibraryLoadFromFile(
+        call, out: Out<Handle>, path: Text, options: In<u32>, values: In<Out<u8>>, count: u32,
+        library_options: usize, library_values: usize, library_count: u32,
+    ) {
+        call.on_cpu(&|cpu| clear_logs(count, options, values).and_then(|()| load_file(cpu, ModuleScope::Process, out, path)))
+    }
+
+    fn cuModuleUnload | cuLibraryUnload | cudaLibraryUnload(call, module: Handle) {
+        call.perform(Op::UnloadModule { module })
+    }
+
+    fn cuModuleGetLoadingMode(call, out: Out<u32>) {
+        const LAZY: u32 = 2;
+        call.on_cpu(&|_| out.set(LAZY))
+    }
+
+    /// A library's handle serves as that of its module in every context.
+    fn cuLibraryGetModule(call, out: Out<Handle>, library: Handle) {
+        call.in_context(&|cpu, _| cpu.check_module(library).and_then(|()| out.set(library)))
+    }
+
+    fn cuModuleGetFunction | cuLibraryGetKernel | cudaLibraryGetKernel(call, out: Out<Handle>, module: Handle, name: Text) {
+        call.on_cpu(&|cpu| out.set(cpu.module_function(module, name.get()?)?))
+    }
+
+    fn cuModuleGetFunctionCount | cuLibraryGetKernelCount | cudaLibraryGetKernelCount(call, out: Out<u32>, module: Handle) {
+        call.on_cpu(&|cpu| out.set(cpu.module_functions(module)?.len() as u32))
+    }
+
+    fn cuModuleEnumerateFunctions | cuLibraryEnumerateKernels | cudaLibraryEnumerateKernels(
+        call, out: Out<Handle>, room: u32, module: Handle,
+    ) {
+        call.on_cpu(&|cpu| {
+            let functions = cpu.module_functions(module)?;
+            out.set_all(&functions[..functions.len().min(room as usize)])
+        })
+    }
+
+    fn cuModuleGetGlobal_v2 | cuLibraryGetGlobal | cuLibraryGetManaged | cudaLibraryGetGlobal | cudaLibraryGetManaged(
+        call, out: Address, size_out: Address, module: Handle, name: Text,
+    ) {
+        call.perform(Op::ModuleVariable { out, size_out, module, name: name.get()? })
+    }
+
+    fn cuLinkCreate | cuLinkCreate_v2(call, count: u32, options: In<u32>, values: In<Out<u8>>, out: Out<Handle>) {
+        call.in_context(&|cpu, _| clear_logs(count, options, values).and_then(|()| out.required()?.set(cpu.create_linker())))
+    }
+
+    fn cuLinkAddData | cuLinkAddData_v2(
+        call, linker: Handle, kind: u32, data: In<u8>, size: usize, name: Text, count: u32, options: usize,
+        values: usize,
+    ) {
+        call.on_cpu(&|cpu| cpu.add_to_link(linker, data.slice(size)?))
+    }
+
+    fn cuLinkAddFile | cuLinkAddFile_v2(
+        call, linker: Handle, kind: u32, path: Text, count: u32, options: usize, values: usize,
+    ) {
+        call.on_cpu(&|cpu| cpu.add_to_link(linker, &read_file(path)?))
+    }
+
+    fn cuLinkComplete(call, linker: Handle, image_out: Out<Address>, size_out: Out<u64>) {
+        call.on_cpu(&|cpu| {
+            let (image, size) = cpu.complete_link(linker)?;
+            size_out.set_if_given(size);
+            image_out.set(image)
+        })
+    }
+
+    fn cuLinkDestroy(call, linker: Handle) {
+        call.on_cpu(&|cpu| cpu.destroy_linker(linker))
+    }
+}

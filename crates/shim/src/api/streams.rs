@@ -1,0 +1,165 @@
+//! Streams, events and host functions.
+
+use cuvet_cpu::Work;
+use cuvet_ops::{Address, Error, Handle, Op, Outcome, Result, Target};
+
+use super::arguments::{Out, only_flags};
+use crate::dispatch::{Answer, Invocation, Status};
+use crate::entry::entry_points;
+
+pub(super) type HostFunction = Option<extern "C" fn(data: usize)>;
+
+const NON_BLOCKING: u32 = 1;
+/// During a capture, makes a record or a wait into a node of the graph.
+const EXTERNAL: u32 = 1;
+
+fn create(call: &Invocation, out: Address, flags: u32, priority: i32) -> Result<()> {
+    only_flags(flags, NON_BLOCKING)?;
+    call.perform(Op::CreateStream { out, blocking: flags & NON_BLOCKING == 0, priority })
+}
+
+/// A host function does not run once its context has failed.
+pub(super) fn host_work(function: HostFunction, data: usize) -> Result<Work> {
+    let function = function.ok_or(Error::INVALID_VALUE)?;
+    Ok(Work::host(move |status| status.map_or((), |()| function(data))))
+}
+
+fn run_on_host(call: &Invocation, stream: Handle, work: &Work) -> Result<()> {
+    let stream = call.stream(stream);
+    call.perform_with(Op::HostFunction { stream }, &|cpu, call| cpu.enqueue(call.api, stream, work.clone()))
+}
+
+fn event_op(call: &Invocation, op: Op, flags: u32) -> Result<()> {
+    only_flags(flags, EXTERNAL)?;
+    call.perform_with(op, &|cpu, call| match call.op.stream() {
+        Some(stream) if flags == EXTERNAL => cpu.enqueue(call.api, stream, cpu.prepare(call)?),
+        _ => cpu.execute(call),
+    })
+}
+
+entry_points! {
+    fn cudaStreamCreate(call, out: Address) {
+        create(call, out, 0, 0)
+    }
+
+    fn cudaStreamCreateWithFlags | cuStreamCreate(call, out: Address, flags: u32) {
+        create(call, out, flags, 0)
+    }
+
+    fn cudaStreamCreateWithPriority | cuStreamCreateWithPriority(call, out: Address, flags: u32, priority: i32) {
+        create(call, out, flags, priority)
+    }
+
+    fn cudaStreamDestroy | cuStreamDestroy | cuStreamDestroy_v2(call, stream: Handle) {
+        call.perform(Op::DestroyStream { stream })
+    }
+
+    fn cudaStreamSynchronize | cudaStreamSynchronize_ptsz | cuStreamSynchronize | cuStreamSynchronize_ptsz(
+        call, stream: Handle,
+    ) {
+        call.perform(Op::Synchronize(Target::Stream(call.stream(stream))))
+    }
+
+    fn cudaStreamQuery | cudaStreamQuery_ptsz | cuStreamQuery | cuStreamQuery_ptsz(call, stream: Handle) {
+        call.perform(Op::Query(Target::Stream(call.stream(stream))))
+    }
+
+    fn cudaStreamWaitEvent | cudaStreamWaitEvent_ptsz | cuStreamWaitEvent | cuStreamWaitEvent_ptsz(
+        call, stream: Handle, event: Handle, flags: u32,
+    ) {
+        event_op(call, Op::WaitEvent { stream: call.stream(stream), event }, flags)
+    }
+
+    fn cudaStreamGetFlags | cudaStreamGetFlags_ptsz | cuStreamGetFlags | cuStreamGetFlags_ptsz(
+        call, stream: Handle, out: Out<u32>,
+    ) {
+        call.in_context(&|cpu, context| out.set((!cpu.stream_info(context, call.stream(stream))?.blocking).into()))
+    }
+
+    fn cudaStreamGetPriority | cudaStreamGetPriority_ptsz | cuStreamGetPriority | cuStreamGetPriority_ptsz(
+        call, stream: Handle, out: Out<i32>,
+    ) {
+        call.in_context(&|cpu, context| out.set(cpu.stream_info(context, call.stream(stream))?.priority))
+    }
+
+    fn cudaStreamGetId | cudaStreamGetId_ptsz | cuStreamGetId | cuStreamGetId_ptsz(call, stream: Handle, out: Out<u64>) {
+        call.in_context(&|cpu, context| out.set(cpu.stream_info(context, call.stream(stream))?.id))
+    }
+
+    fn cudaStreamGetDevice | cudaStreamGetDevice_ptsz | cuStreamGetDevice | cuStreamGetDevice_ptsz(
+        call, stream: Handle, out: Out<u32>,
+    ) {
+        call.in_context(&|cpu, context| out.set(cpu.stream_info(context, call.stream(stream))?.device))
+    }
+
+    fn cuStreamGetCtx | cuStreamGetCtx_ptsz(call, stream: Handle, out: Out<Handle>) {
+        call.in_context(&|cpu, context| out.set(cpu.stream_info(context, call.stream(stream))?.context))
+    }
+
+    fn cuStreamGetCtx_v2 | cuStreamGetCtx_v2_ptsz(call, stream: Handle, out: Out<Handle>, green: Out<Handle>) {
+        call.in_context(&|cpu, context| {
+            green.set_if_given(Handle::NULL);
+            out.set(cpu.stream_info(context, call.stream(stream))?.context)
+        })
+    }
+
+    /// A stream's attributes tune caches and scheduling, which change no result.
+    fn cudaStreamSetAttribute | cudaStreamSetAttribute_ptsz | cuStreamSetAttribute | cuStreamSetAttribute_ptsz(
+        call, stream: Handle, attribute: u32, value: usize,
+    ) {
+        call.in_context(&|cpu, context| cpu.stream_info(context, call.stream(stream)).map(drop))
+    }
+
+    fn cudaLaunchHostFunc | cudaLaunchHostFunc_ptsz | cuLaunchHostFunc | cuLaunchHostFunc_ptsz(
+        call, stream: Handle, function: HostFunction, data: usize,
+    ) {
+        run_on_host(call, stream, &host_work(function, data)?)
+    }
+
+    fn cudaStreamAddCallback | cudaStreamAddCallback_ptsz | cuStreamAddCallback | cuStreamAddCallback_ptsz(
+        call, stream: Handle, callback: Option<extern "C" fn(Handle, Status, usize)>, data: usize, flags: u32,
+    ) {
+        only_flags(flags, 0)?;
+        let callback = callback.ok_or(Error::INVALID_VALUE)?;
+        run_on_host(call, stream, &Work::host(move |status| callback(stream, Status::from_result(status), data)))
+    }
+
+    fn cudaEventCreate(call, out: Address) {
+        call.perform(Op::CreateEvent { out, flags: 0 })
+    }
+
+    fn cudaEventCreateWithFlags | cuEventCreate(call, out: Address, flags: u32) {
+        call.perform(Op::CreateEvent { out, flags })
+    }
+
+    fn cudaEventDestroy | cuEventDestroy | cuEventDestroy_v2(call, event: Handle) {
+        call.perform(Op::DestroyEvent { event })
+    }
+
+    fn cudaEventRecord | cudaEventRecord_ptsz | cuEventRecord | cuEventRecord_ptsz(call, event: Handle, stream: Handle) {
+        call.perform(Op::RecordEvent { event, stream: call.stream(stream) })
+    }
+
+    fn cudaEventRecordWithFlags | cudaEventRecordWithFlags_ptsz | cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(
+        call, event: Handle, stream: Handle, flags: u32,
+    ) {
+        event_op(call, Op::RecordEvent { event, stream: call.stream(stream) }, flags)
+    }
+
+    fn cudaEventSynchronize | cuEventSynchronize(call, event: Handle) {
+        call.perform(Op::Synchronize(Target::Event(event)))
+    }
+
+    fn cudaEventQuery | cuEventQuery(call, event: Handle) {
+        call.perform(Op::Query(Target::Event(event)))
+    }
+
+    /// Its success shows that `end` has happened, so it orders the host as a query does.
+    fn cudaEventElapsedTime | cudaEventElapsedTime_v2 | cuEventElapsedTime | cuEventElapsedTime_v2(
+        call, out: Out<f32>, start: Handle, end: Handle,
+    ) {
+        call.perform_with(Op::Query(Target::Event(end)), &|cpu, _| {
+            out.set(cpu.elapsed_milliseconds(start, end)?).map(|()| Outcome::NONE)
+        })
+    }
+}
