@@ -27,6 +27,7 @@ const TABLE_STARTS: [usize; 5] = {
 // A word of a coarser table: the size (41 bits), the start's offset in 16-byte units (19), and `FREED` above them.
 const CALLER_SHIFT: u32 = 16;
 const FREED: u64 = 1 << 63;
+const MARKED: u64 = 1 << 15;
 const USED: u64 = 1 << 14;
 const UPPER_HALF: u64 = 1 << 13;
 const LEVEL_SHIFT: u32 = 11;
@@ -104,17 +105,31 @@ fn add_region(address: u64) -> Option<&'static AtomicU64> {
 }
 
 /// Call it before the allocator gets the block back, or another thread could be given it first.
+/// Returns false if no block is known to start there.
 #[inline(always)]
-pub fn freed(start: u64, caller: u64) {
-    let Some(first) = word(0, start) else { return };
+pub fn freed(start: u64, caller: u64) -> bool {
+    let Some(first) = word(0, start) else { return false };
     let entry = first.load(Relaxed);
-    first.store(FREED | caller << CALLER_SHIFT | entry & ((1 << CALLER_SHIFT) - 1), Relaxed);
+    if entry & (USED | FREED) != USED {
+        return false;
+    }
+    first.store(FREED | caller << CALLER_SHIFT | entry & (MARKED - 1), Relaxed);
     let level = (entry >> LEVEL_SHIFT & 3) as usize;
     if level > 0
         && let Some(coarse) = word(level, start)
     {
         coarse.store(coarse.load(Relaxed) | FREED, Relaxed);
     }
+    true
+}
+
+/// Marks a live block, so that it can be told from a later one at the same address.
+pub fn mark(start: u64) {
+    word(0, start).into_iter().for_each(|first| _ = first.fetch_or(MARKED, Relaxed));
+}
+
+pub fn is_marked(start: u64) -> bool {
+    word(0, start).is_some_and(|first| first.load(Relaxed) & MARKED != 0)
 }
 
 /// The block that a word of a table lists. `grain` is the first address that the word stands for.

@@ -177,17 +177,17 @@ impl Trace {
         block.filter(is_stale).map_or(Place::Unknown, Place::Heap)
     }
 
-    /// The variables in scope in each frame, innermost first, with the instruction that the frame is executing.
-    pub fn locals(&self) -> impl Iterator<Item = (Code, Variable)> {
-        self.frames.iter().filter_map(|&frame| Some((frame, Code::at(frame.registers.pc)?))).flat_map(
-            |(frame, code)| {
-                let locals = StackPlace { frame, code, thread: 0 }.locals().iter().filter(|local| local.in_scope);
-                locals.filter_map(move |local| {
-                    let (address, size) = local.extent(&frame)?;
-                    Some((code, variable(local.die, address, size, Some(local))?))
-                })
-            },
-        )
+    /// The variables in scope in each frame whose instruction `wanted` accepts, innermost first.
+    pub fn locals(&self, wanted: impl Fn(&Code) -> bool) -> impl Iterator<Item = Variable> {
+        let frames =
+            self.frames.iter().filter_map(move |&frame| Some((frame, Code::at(frame.registers.pc).filter(&wanted)?)));
+        frames.flat_map(|(frame, code)| {
+            let locals = StackPlace { frame, code, thread: 0 }.locals().iter().filter(|local| local.in_scope);
+            locals.filter_map(move |local| {
+                let (address, size) = local.extent(&frame)?;
+                variable(local.die, address, size, Some(local))
+            })
+        })
     }
 
     /// The word-sized global variables that hold `value`, in the binaries that have frames here and debug info.

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use crate::Registers;
 use crate::pages::keeping_errno;
@@ -15,6 +15,8 @@ pub struct Fault {
     pub address: u64,
     pub write: bool,
     pub registers: Registers,
+    /// The program has no handler of its own, so it dies of the fault.
+    pub is_fatal: bool,
 }
 
 pub enum Response {
@@ -25,6 +27,7 @@ pub enum Response {
 }
 
 static OBSERVER: OnceLock<fn(&Fault) -> Response> = OnceLock::new();
+static PROCESS: AtomicU32 = AtomicU32::new(0);
 
 /// What the program has asked to happen on `SIGSEGV`. The lock spins, and is taken only with signals blocked.
 struct ProgramAction {
@@ -65,6 +68,7 @@ unsafe extern "C" {
 /// Has `observer` see every segmentation fault first. Only the first call has an effect.
 pub fn observe(observer: fn(&Fault) -> Response) {
     if OBSERVER.set(observer).is_ok() {
+        PROCESS.store(std::process::id(), Ordering::Relaxed);
         PROGRAM.with(|program| {
             // SAFETY: the cell is locked, and the call only fills it in.
             unsafe { __sigaction(libc::SIGSEGV, null(), program.as_ptr()) };
@@ -82,12 +86,24 @@ fn install(program: &libc::sigaction) {
     unsafe { __sigaction(libc::SIGSEGV, &ours, null_mut()) };
 }
 
+/// Whether cuvet's handler stands before the program's. In a child of `vfork` it does not, so that the child's changes
+/// stay out of the memory that it shares with its parent.
+pub fn is_observed(signal: c_int) -> bool {
+    signal == libc::SIGSEGV && PROCESS.load(Ordering::Relaxed) == std::process::id()
+}
+
+/// Call it in the child of a fork.
+pub fn after_fork() {
+    PROCESS.store(std::process::id(), Ordering::Relaxed);
+    PROGRAM.locked.store(false, Ordering::Release);
+}
+
 /// `sigaction` as the program sees it.
 ///
 /// # Safety
 /// As for `sigaction`.
 pub unsafe fn program_sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int {
-    if signal != libc::SIGSEGV || OBSERVER.get().is_none() {
+    if !is_observed(signal) {
         // SAFETY: the caller's promise.
         return unsafe { __sigaction(signal, new, old) };
     }
@@ -115,7 +131,8 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: 
     };
     let register = |index: c_int| saved[index as usize] as u64;
     let registers = Registers { pc: register(libc::REG_RIP), sp: register(libc::REG_RSP), bp: register(libc::REG_RBP) };
-    let fault = Fault { address, write: saved[libc::REG_ERR as usize] & WRITE_BIT != 0, registers };
+    let is_fatal = PROGRAM.with(|program| matches!(program.get().sa_sigaction, libc::SIG_DFL | libc::SIG_IGN));
+    let fault = Fault { address, write: saved[libc::REG_ERR as usize] & WRITE_BIT != 0, registers, is_fatal };
     let observer = OBSERVER.get().filter(|_| from_processor);
     if !matches!(observer.map(|observer| keeping_errno(|| observer(&fault))), Some(Response::Retry)) {
         // SAFETY: the arguments are the kernel's own.

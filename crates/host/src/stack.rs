@@ -72,11 +72,16 @@ impl Trace {
         Trace::from(Registers::here())
     }
 
+    /// No frames: for finding the place of an address that is not on a stack.
+    pub fn empty() -> Trace {
+        Trace { frames: SmallVec::new() }
+    }
+
     /// The frames from `registers` outwards, less cuvet's own at the inner end.
     #[inline]
     pub fn from(registers: Registers) -> Trace {
         let own = image::own().filter(|own| !own.is_executable()).map_or(0..0, |own| own.span.clone());
-        let mut trace = Trace { frames: SmallVec::new() };
+        let mut trace = Trace::empty();
         trace.frames.extend(Walk::from(registers).skip_while(|frame| own.contains(&frame.registers.pc)).take(DEPTH));
         trace
     }
@@ -92,6 +97,22 @@ impl Trace {
 
     pub fn stack(&self) -> Stack {
         let addresses: SmallVec<[u64; DEPTH]> = self.frames.iter().map(|frame| frame.registers.pc).collect();
+        Stack::of(&addresses)
+    }
+
+    /// The stack of an earlier call, which returned to `address` in a function that is still running.
+    pub fn stack_returning_to(&self, address: u64) -> Stack {
+        /// That function made the present call through a few helpers at most.
+        const HELPERS: usize = 6;
+        let addresses = self.frames.iter().map(|frame| frame.registers.pc);
+        let distance = |pc: u64| pc.checked_sub(address).unwrap_or_else(|| (address - pc).saturating_mul(16));
+        let own = addresses
+            .clone()
+            .take(HELPERS)
+            .enumerate()
+            .min_by_key(|&(_, pc)| distance(pc))
+            .map_or(0, |(index, _)| index);
+        let addresses: SmallVec<[u64; DEPTH]> = std::iter::once(address - 1).chain(addresses.skip(own + 1)).collect();
         Stack::of(&addresses)
     }
 }

@@ -90,7 +90,7 @@ pub(crate) fn enter<A: Answer>(
     body: &dyn Fn(&Invocation<A>) -> Result<A::Value>,
 ) -> A {
     let nested = INSIDE.replace(true);
-    let answer = catch_unwind(AssertUnwindSafe(|| {
+    let run = || {
         if !watch::on_gpu() {
             let call = Invocation { entry, real: None, watched: Cell::new(false) };
             let result = body(&call).map_err(|error| error.for_api(entry.api));
@@ -110,7 +110,8 @@ pub(crate) fn enter<A: Answer>(
             Err(_) if !call.watched.get() => call_real(real),
             result => A::from_result(result),
         }
-    }));
+    };
+    let answer = catch_unwind(AssertUnwindSafe(|| cuvet_host::with_room(run)));
     INSIDE.set(nested);
     answer.unwrap_or_else(|_| {
         watch::panicked(entry.name);

@@ -4,4 +4,5 @@ mod api;
 mod dispatch;
 mod entry;
 mod forward;
+mod life;
 mod watch;

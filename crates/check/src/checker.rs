@@ -1,0 +1,224 @@
+//! The checker's face: what the shim tells it, and the order in which the rules see a call.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+
+use cuvet_fault::Fault;
+use cuvet_host::{Trace, signal};
+use cuvet_ops::{Call, CallId, Device, Error, Observer, Op, Outcome, Result};
+use cuvet_report::{FindingId, Gap, Reporter, Settings};
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::draft::Draft;
+use crate::findings::{Cause, Findings};
+use crate::ledger::Ledger;
+use crate::names::NameCache;
+use crate::site::Site;
+use crate::{kernel, record, rules, site, text, trace};
+
+pub struct Checker {
+    pub(crate) reporter: &'static Reporter,
+    make_device: fn() -> &'static dyn Device,
+    device: OnceLock<&'static dyn Device>,
+    /// Never held while the device is asked anything, because the device's own threads report faults through it.
+    pub(crate) ledger: Mutex<Ledger>,
+    pub(crate) findings: Findings,
+    pub(crate) names: NameCache,
+    pub(crate) tracer: trace::Tracer,
+}
+
+/// One call, while it is being judged.
+pub(crate) struct Case<'a> {
+    pub checker: &'a Checker,
+    pub call: &'a Call<'a>,
+    pub trace: &'a Trace,
+    pub site: Site,
+}
+
+/// A rule's objection to a call that has yet to be carried out.
+#[derive(Clone, Copy)]
+pub(crate) struct Objection {
+    pub finding: FindingId,
+    /// Carrying the call out would harm the host, or would succeed only because of cuvet's padding and quarantine.
+    pub refuse: bool,
+}
+
+impl Case<'_> {
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.checker.ledger.lock()
+    }
+
+    pub fn device(&self) -> &'static dyn Device {
+        self.checker.device()
+    }
+
+    pub fn report(&self, cause: Cause, word: impl FnOnce(&mut Draft)) -> FindingId {
+        self.checker.findings.at_call(cause, self.site, word)
+    }
+
+    /// Reports a call that would corrupt or crash the host.
+    pub fn refuse(&self, cause: Cause, word: impl FnOnce(&mut Draft)) -> Objection {
+        Objection { finding: self.report(cause, word), refuse: true }
+    }
+
+    /// An objection to a call that a device turns down by itself, unless cuvet has padded or held back the memory.
+    pub fn doomed(&self, finding: FindingId) -> Objection {
+        Objection { finding, refuse: self.checker.on_gpu() }
+    }
+
+    /// Folds this call's failure into the finding that it follows from.
+    pub fn follows(&self, finding: FindingId) -> FindingId {
+        self.checker.findings.follows(finding, self.site.location(), |location| {
+            let (call, at) = (self.call.name, site::phrase(location, location));
+            t!("{call} {at} then goes wrong for the same reason", "随后{at}的 {call} 也因此出错")
+        });
+        finding
+    }
+}
+
+impl Checker {
+    /// `device` is first called when a rule needs it, which is never before the program uses CUDA.
+    pub fn new(reporter: &'static Reporter, device: fn() -> &'static dyn Device) -> Checker {
+        text::set_language(reporter.settings().lang);
+        Checker {
+            reporter,
+            make_device: device,
+            device: OnceLock::new(),
+            ledger: Mutex::default(),
+            findings: Findings::new(reporter),
+            names: NameCache::default(),
+            tracer: trace::Tracer::default(),
+        }
+    }
+
+    pub(crate) fn device(&self) -> &'static dyn Device {
+        *self.device.get_or_init(self.make_device)
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        self.reporter.settings()
+    }
+
+    pub(crate) fn on_gpu(&self) -> bool {
+        self.settings().device == cuvet_report::Device::Gpu
+    }
+
+    /// Judges `call`, has `carry_out` do it unless it is refused, and notes what came of it.
+    /// Returns the call's result, and whether the checker refused it.
+    pub fn around(&self, call: &Call, carry_out: &dyn Fn() -> Result<Outcome>) -> (Result<Outcome>, bool) {
+        if matches!(call.op, Op::RegisterVariable { .. } | Op::UnloadModule { .. }) {
+            record::module(&mut self.ledger.lock(), &call.op);
+            return (carry_out(), false);
+        }
+        self.reporter.cuda_used();
+        if matches!(call.op, Op::Other | Op::LastError { .. }) && !self.settings().trace {
+            let result = carry_out();
+            if let (Err(error), Op::Other) = (result, &call.op) {
+                let trace = Trace::capture();
+                rules::explain(&self.case(call, &trace), error);
+            }
+            return (result, false);
+        }
+        let trace = Trace::capture();
+        self.judge(&self.case(call, &trace), carry_out)
+    }
+
+    fn case<'a>(&'a self, call: &'a Call, trace: &'a Trace) -> Case<'a> {
+        let site = match &call.op {
+            Op::Launch(launch) if launch.site.is_some() => {
+                Site { call: call.name, stack: trace.stack_returning_to(launch.site.unwrap_or_default()) }
+            }
+            _ => Site { call: call.name, stack: trace.stack() },
+        };
+        Case { checker: self, call, trace, site }
+    }
+
+    fn judge(&self, case: &Case, carry_out: &dyn Fn() -> Result<Outcome>) -> (Result<Outcome>, bool) {
+        let line = self.settings().trace.then(|| self.tracer.begin(case));
+        let mut objection = rules::guard(case);
+        let mut result = Err(Error::INVALID_VALUE);
+        if !objection.is_some_and(|objection| objection.refuse) {
+            let pending = record::before(case, objection.is_none());
+            let watch = rules::overwrite::watch(case);
+            result = carry_out();
+            if let Some(overwritten) = watch.filter(|_| result.is_ok()).and_then(|watch| watch.verify(case)) {
+                (objection, result) = (Some(overwritten), Err(Error::INVALID_VALUE));
+            }
+            record::after(case, pending, result);
+        }
+        if let Err(error) = result {
+            let finding = objection.map(|objection| objection.finding).or_else(|| rules::explain(case, error));
+            record::failure(case, finding);
+        }
+        if let Some(line) = line {
+            self.reporter.operation(self.tracer.finish(case, line, result));
+        }
+        (result, objection.is_some_and(|objection| objection.refuse))
+    }
+
+    /// The host made an access that the processor refused.
+    pub fn host_fault(&self, fault: &signal::Fault) -> signal::Response {
+        rules::host_access::explain(self, fault);
+        signal::Response::Pass
+    }
+
+    /// The program passes `free` an address that `malloc` did not return. True if it is CUDA's, and must not be freed.
+    pub fn host_free(&self, address: u64) -> bool {
+        rules::free::by_host_allocator(self, address)
+    }
+
+    /// The process is about to end with `status`, and all of its destructors have run.
+    pub fn at_exit(&self, status: i32, work_has_ended: bool) {
+        if !work_has_ended {
+            let reason = t!("the program ended without waiting for it", "程序没有等它结束就退出了");
+            let remedy =
+                t!("call cudaDeviceSynchronize before the program ends", "请在程序结束之前调用 cudaDeviceSynchronize");
+            self.unchecked(&t!("the rest of the work on the device", "设备上剩余的工作"), &reason, Some(&remedy));
+        }
+        // A program that gives up after an error is not expected to tidy up.
+        if self.settings().checks.leak && !(status != 0 && self.findings.any_error()) {
+            rules::leak::report_all(self);
+        }
+    }
+
+    /// The gap's location is the calling thread's, if that is in the middle of a call.
+    fn gap(&self, name: &str, message: String, remedy: Option<&str>) -> Gap {
+        let site = Site { call: "", stack: Trace::capture().stack() };
+        let location = Some(site.location()).filter(|location| location.line.is_some()).unwrap_or_default();
+        Gap { name: name.to_owned(), message, help: remedy.unwrap_or_default().to_owned(), location }
+    }
+}
+
+impl Observer for Checker {
+    fn faults(&self, call: CallId, faults: Vec<Fault>) {
+        kernel::report(self, call, &faults);
+    }
+
+    fn unsupported(&self, what: &str, remedy: Option<&str>) {
+        self.reporter.cuda_used();
+        self.ledger.lock().met_unsupported = true;
+        self.reporter.unsupported(self.gap(what, t!("cuvet does not support {what}", "cuvet 不支持 {what}"), remedy));
+    }
+
+    fn unchecked(&self, what: &str, reason: &str, remedy: Option<&str>) {
+        self.reporter.unchecked(self.gap(
+            what,
+            t!("{what} ran unchecked: {reason}", "{what} 未经检查就运行了：{reason}"),
+            remedy,
+        ));
+    }
+
+    fn while_running(&self, kernel: &str, run: &mut dyn FnMut()) {
+        let _shown = self.reporter.running_kernel(kernel);
+        run();
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.reporter.interrupted().load(Ordering::Relaxed)
+    }
+
+    fn panicked(&self) {
+        self.ledger.lock().met_unsupported = true;
+        self.reporter.internal_error("some work on a stream was abandoned".to_owned());
+    }
+}

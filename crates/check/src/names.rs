@@ -1,0 +1,204 @@
+//! What the program calls its pointers and buffers.
+
+use std::sync::Arc;
+
+use cuvet_host::{Named, Part, Place, Stack, Trace, Type, Variable, heap, pages};
+use cuvet_ops::{Address, MemoryKind};
+use cuvet_report::{Picture, Role};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::draft::Draft;
+use crate::ledger::{Block, Home};
+use crate::site::{Site, is_user_frame};
+use crate::text::bytes;
+
+/// An expression that holds a pointer, and what it points to.
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    pub path: String,
+    pub element: Option<Element>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Element {
+    pub name: String,
+    pub size: u64,
+}
+
+impl Element {
+    pub fn of(ty: &Type) -> Option<Element> {
+        ty.element()
+            .filter(|element| element.size > 0)
+            .map(|element| Element { name: element.name.clone(), size: element.size })
+    }
+}
+
+impl Name {
+    fn of(part: &Part) -> Name {
+        Name { path: part.path.clone(), element: Element::of(&part.ty) }
+    }
+}
+
+/// The variables in scope in the frames of the user's own code, innermost first.
+fn user_variables(trace: &Trace) -> impl Iterator<Item = Variable> {
+    let is_users =
+        |variable: &Variable| variable.declared.as_ref().is_some_and(|(file, _)| crate::site::is_user_file(file));
+    trace.locals(|code| code.source().iter().any(is_user_frame)).filter(is_users)
+}
+
+/// The variables and members that hold `value` now, nearest first.
+pub(crate) fn holders(trace: &Trace, value: u64) -> impl Iterator<Item = Named> {
+    let globals = std::iter::once(()).flat_map(move |()| trace.globals_holding(value));
+    let words = user_variables(trace).chain(globals).flat_map(|variable| variable.words());
+    words.filter(move |(_, held)| *held == value).map(|(named, _)| named)
+}
+
+/// The name of the pointer that holds `value`. A value as common as null is named only if one pointer has it.
+pub(crate) fn holder(trace: &Trace, value: u64) -> Option<Name> {
+    if value >= pages::PAGE {
+        return holders(trace, value).next().map(|named| Name::of(&named.part));
+    }
+    let mut pointers = holders(trace, value)
+        .filter(|named| named.part.ty.is_pointer() && named.part.path == named.variable.whole.path);
+    let first = pointers.next()?;
+    let is_beside = |other: &Named| other.variable.function == first.variable.function;
+    (first.variable.function.is_some() && !pointers.any(|other| is_beside(&other))).then(|| Name::of(&first.part))
+}
+
+/// The object around a host address and each part of it that holds the address, outermost first.
+pub(crate) fn parts_at(trace: Option<&Trace>, place: &Place, address: Address) -> Vec<Part> {
+    let through_pointer = || user_variables(trace?).find_map(|variable| variable.target_holding(address));
+    let whole = place.variable(address).map(|variable| variable.whole).or_else(through_pointer);
+    whole.map(|whole| whole.down_to(address)).unwrap_or_default()
+}
+
+impl Home {
+    /// The pointer variable or member that the home is.
+    pub fn part(&self, trace: Option<&Trace>) -> Option<Part> {
+        parts_at(trace, &self.place, self.address)
+            .pop()
+            .filter(|part| part.address == self.address && part.ty.size == 8)
+    }
+
+    /// Whether the object that the home was part of still exists, as far as can be told.
+    pub fn is_standing(&self, trace: &Trace) -> bool {
+        match self.place {
+            Place::Stack(place) => place.is_live(trace) == Some(true),
+            Place::Heap(block) => heap::is_marked(block.start),
+            Place::Static(_) => true,
+            Place::DeadStack | Place::Unknown => false,
+        }
+    }
+}
+
+impl Block {
+    /// The best name for the block's pointer. With a trace, a variable that holds it now is preferred to a stale one.
+    pub fn name(&self, trace: Option<&Trace>) -> Option<Name> {
+        let at_home = || self.home?.part(trace).map(|part| Name::of(&part));
+        let held = || {
+            let trace = trace?;
+            let home =
+                self.home.filter(|home| home.is_standing(trace) && pages::read_word(home.address) == Some(self.base));
+            home.and_then(|_| at_home()).or_else(|| holder(trace, self.base))
+        };
+        let is_users = |home: Home| {
+            let declared = home.place.variable(home.address).and_then(|variable| variable.declared);
+            declared.is_none_or(|(file, _)| crate::site::is_user_file(&file))
+        };
+        held()
+            .or_else(|| self.alias.as_deref().cloned())
+            .or_else(|| at_home().filter(|_| self.home.is_some_and(is_users)))
+    }
+
+    /// "`d_data`", or "the device block".
+    pub fn title(&self, name: Option<&Name>) -> String {
+        match (name, self.kind) {
+            (Some(Name { path, .. }), _) => format!("`{path}`"),
+            (None, MemoryKind::Device) => t!("a device block", "一块设备内存"),
+            (None, MemoryKind::Pinned) => t!("a pinned block", "一块锁页内存"),
+            (None, MemoryKind::Managed) => t!("a managed block", "一块托管内存"),
+        }
+    }
+
+    pub fn picture(&self, name: Option<&Name>, address: Address, length: u64) -> Picture {
+        Picture {
+            pointer: name.map(|name| name.path.clone()),
+            space: self.space(),
+            size: self.size,
+            freed: self.end.is_some(),
+            offset: address.wrapping_sub(self.base) as i64,
+            length,
+            ..Picture::default()
+        }
+    }
+}
+
+/// Says in a few words what host memory `address` lies in, and relates its declaration or allocation.
+pub(crate) fn describe_host(draft: &mut Draft, place: &Place, address: Address, pointer: Option<&Name>) -> String {
+    if let Some(variable) = place.variable(address) {
+        draft.declared(&variable);
+        let name = &variable.whole.path;
+        return match place {
+            Place::Stack(_) => t!("`{name}`, a variable on the host's stack", "主机栈上的变量 `{name}`"),
+            _ => t!("`{name}`, a global variable of the host", "主机的全局变量 `{name}`"),
+        };
+    }
+    match (place, pointer) {
+        (Place::Heap(block), pointer) => {
+            relate_heap(draft, block);
+            let size = bytes(block.size);
+            match pointer {
+                Some(Name { path, .. }) => t!("`{path}`, {size} on the host's heap", "主机堆上的 `{path}`（{size}）"),
+                None => t!("a block of {size} on the host's heap", "主机堆上一块 {size}的内存"),
+            }
+        }
+        (Place::Stack(_) | Place::DeadStack, _) => t!("the host's stack", "主机的栈"),
+        (_, Some(Name { path, .. })) => t!("`{path}`, which is host memory", "主机内存 `{path}`"),
+        _ => t!("ordinary host memory", "普通的主机内存"),
+    }
+}
+
+/// Relates the call that allocated or freed a heap block, where the user's own code made it directly.
+pub(crate) fn relate_heap(draft: &mut Draft, block: &heap::Block) {
+    let stack = Stack::of(&[block.caller.wrapping_sub(1)]);
+    if stack.source().iter().any(is_user_frame) {
+        let (site, size) = (Site { call: "malloc", stack }, bytes(block.size));
+        if block.freed {
+            draft.relate(Role::Freed, site, String::new());
+        } else {
+            draft.relate(
+                Role::Allocated,
+                site,
+                t!("{size} of host memory allocated here", "在此分配了 {size}主机内存"),
+            );
+        }
+    }
+}
+
+/// Names that were looked up while a call's frames were live. A look-up reads debug info, so each is made once.
+#[derive(Default)]
+pub(crate) struct NameCache(Mutex<FxHashMap<(Stack, u64), Option<Arc<Name>>>>);
+
+impl NameCache {
+    const CAPACITY: usize = 4096;
+
+    /// `slot` tells apart the names that one call site asks for.
+    pub fn get(&self, stack: Stack, slot: u64, find: impl FnOnce() -> Option<Name>) -> Option<Arc<Name>> {
+        let known = self.0.lock();
+        if let Some(name) = known.get(&(stack, slot)) {
+            return name.clone();
+        }
+        (known.len() < Self::CAPACITY).then_some(())?;
+        drop(known);
+        let name = find().map(Arc::new);
+        self.0.lock().insert((stack, slot), name.clone());
+        name
+    }
+
+    pub fn of_heap_home(&self, trace: &Trace, stack: Stack, home: &Home) -> Option<Arc<Name>> {
+        let Place::Heap(block) = home.place else { return None };
+        let offset = Some(home.address - block.start).filter(|&offset| offset < 512)?;
+        self.get(stack, offset, || home.part(Some(trace)).map(|part| Name::of(&part)))
+    }
+}

@@ -1,0 +1,104 @@
+//! A copy that stays inside its host object but runs over a device pointer in it.
+//!
+//! Bringing a struct back, pointer and all, is correct, so the verdict needs the bytes that arrive. The copy is
+//! therefore carried out, and undone if it has replaced the pointer with something that is no pointer.
+
+use cuvet_host::{Place, pages};
+use cuvet_ops::{self as ops, Op, Stream};
+use cuvet_report::Kind;
+
+use super::host_buffer::{self, Span};
+use crate::checker::{Case, Objection};
+use crate::draft::Draft;
+use crate::ledger::Block;
+use crate::names;
+use crate::text::bytes;
+
+/// Longer copies are still judged, but only the pointer is put back.
+const LONGEST_UNDO: u64 = 1 << 20;
+
+pub(crate) struct Watch {
+    span: Span,
+    blocks: Vec<Block>,
+    before: Option<Vec<u8>>,
+}
+
+pub(crate) fn watch(case: &Case) -> Option<Watch> {
+    let Op::Copy(ops::Transfer { to: ops::Place::Linear(to), extent, stream, .. }) = case.call.op else { return None };
+    let span = Span { start: to.start(), length: to.span(extent), write: true };
+    let mut blocks: Vec<Block> = case.ledger().housed_in(span.start, span.length).cloned().collect();
+    blocks.retain(|block| span.length > 0 && host_buffer::is_at_home(case, block) && is_still_a_pointer(case, block));
+    if blocks.is_empty() || stream == Stream::GraphNode {
+        return None;
+    }
+    let mut before = (span.length <= LONGEST_UNDO).then(|| vec![0; span.length as usize]);
+    before.take_if(|before| !pages::read(span.start, before));
+    Some(Watch { span, blocks, before })
+}
+
+/// A stack slot may have passed to another variable while the old value still lies in it.
+fn is_still_a_pointer(case: &Case, block: &Block) -> bool {
+    let Some(home) = block.home else { return false };
+    if !matches!(home.place, Place::Stack(_)) {
+        return true;
+    }
+    let owner = |place: Place| place.variable(home.address).map(|variable| (variable.whole.path, variable.declared));
+    owner(home.place).is_some() && owner(home.place) == owner(case.trace.place(home.address))
+}
+
+fn is_pointer_or_null(case: &Case, value: u64) -> bool {
+    let known = |address| case.ledger().block_at(address).is_some() || case.device().memory_at(address).is_some();
+    value == 0 || known(value) || known(value - 1)
+}
+
+impl Watch {
+    pub fn verify(self, case: &Case) -> Option<Objection> {
+        let is_ruined = |address| pages::read_word(address).is_some_and(|value| !is_pointer_or_null(case, value));
+        let homes = self.blocks.iter().filter_map(|block| Some((block, block.home?.address)));
+        let ruined: Vec<_> = homes.filter(|&(_, home)| is_ruined(home)).collect();
+        let &(first, _) = ruined.first()?;
+        // SAFETY: the copy has just written the span, which holds the homes or overlaps them in one object.
+        unsafe {
+            match &self.before {
+                Some(before) => {
+                    std::ptr::copy_nonoverlapping(before.as_ptr(), self.span.start as *mut u8, before.len())
+                }
+                None => ruined.iter().for_each(|&(block, home)| (home as *mut u64).write_unaligned(block.base)),
+            }
+        }
+        Some(case.refuse((Kind::HostBufferOverflow, "device pointer"), |draft| word(case, draft, self.span, first)))
+    }
+}
+
+fn word(case: &Case, draft: &mut Draft, span: Span, block: &Block) {
+    let home = block.home.map_or(0, |home| home.address);
+    let parts = names::parts_at(Some(case.trace), &case.trace.place(span.start), span.start);
+    // The member that the copy was aimed at is the largest one that holds its start and not the pointer.
+    if let Some(member) = parts.iter().find(|part| part.end() <= home && part.end() < span.end()) {
+        let is_whole_object = parts.iter().any(|part| part.address == span.start && part.ty.size == span.length);
+        if member.ty.is_array() || !is_whole_object {
+            host_buffer::word_part(case, draft, span, member);
+            return host_buffer::note_victim(case, draft, block);
+        }
+    }
+    let (call, length) = (case.call.name, bytes(span.length));
+    let name = block.name(Some(case.trace));
+    let pointer = name.as_ref().map_or(t!("a device pointer", "一个设备指针"), |name| format!("`{}`", name.path));
+    let stored = draft.call(block.allocated);
+    draft.message(t!(
+        "{call} writes {length} over {pointer}, which {stored} set, and what it writes there is no pointer",
+        "{call} 写入的 {length}覆盖了 {pointer}（由{stored} 设置），而写入的内容不是指针"
+    ));
+    draft.label(t!("the device pointer would be lost", "设备指针会因此丢失")).history(block);
+    draft.help(if span.start == home {
+        t!(
+            "the destination is the address of the pointer itself: drop the `&`, or copy into a host buffer",
+            "目标是指针本身的地址：请去掉 `&`，或者复制到主机缓冲区"
+        )
+    } else {
+        t!(
+            "copy only the bytes that come before the pointer, or make sure that the device's copy of the object holds it too",
+            "请只复制指针之前的那部分，或者确保设备上的对象副本里也存有该指针"
+        )
+    });
+}

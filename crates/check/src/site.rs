@@ -1,0 +1,143 @@
+//! Where a call was made, and which of its frames is the user's own code.
+
+use std::path::Path;
+
+use cuvet_fault::Frame;
+use cuvet_host::{SourceFrame, Stack, demangle};
+use cuvet_report::Location;
+use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+/// A call, by its name and its stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Site {
+    pub call: &'static str,
+    pub stack: Stack,
+}
+
+impl Site {
+    pub fn location(&self) -> Location {
+        user_frames(self.stack).first().map(host_location).unwrap_or_default()
+    }
+
+    /// From the user's innermost frame out to `main`.
+    pub fn locations(&self) -> Vec<Location> {
+        let frames = user_frames(self.stack);
+        let is_start_up = |frame: &SourceFrame| frame.binary.contains("/libc.so") || frame.function == "_start";
+        let shown = frames.iter().skip(1).take_while(|frame| !is_start_up(frame));
+        frames.first().into_iter().chain(shown).map(host_location).collect()
+    }
+
+    /// Whether a library that the user did not write made the call for purposes of its own.
+    pub fn is_in_library(&self) -> bool {
+        const LIBRARIES: [&str; 8] =
+            ["libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libnccl", "libnv"];
+        self.stack.source().first().is_some_and(|caller| {
+            let name = caller.binary.rsplit('/').next().unwrap_or_default();
+            caller.binary.contains("-packages/") || LIBRARIES.iter().any(|library| name.starts_with(library))
+        })
+    }
+}
+
+fn user_frames(stack: Stack) -> &'static [SourceFrame] {
+    let frames = stack.source();
+    let with_line = frames.iter().position(is_user_frame);
+    let by_name = || frames.iter().position(|frame| frame.file.is_none() && !is_library_code(frame));
+    &frames[with_line.or_else(by_name).unwrap_or(0)..]
+}
+
+pub(crate) fn is_user_frame(frame: &SourceFrame) -> bool {
+    frame.line != 0 && frame.file.as_deref().is_some_and(is_user_file)
+}
+
+/// For a frame with no debug info.
+fn is_library_code(frame: &SourceFrame) -> bool {
+    const PREFIXES: [&str; 6] = ["__", "std::", "thrust::", "cub::", "cuda::", "operator "];
+    let name = &frame.function;
+    let is_wrapper = name.strip_prefix("cuda").is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    let is_system = ["/libc.so", "/libstdc++.so"].iter().any(|library| frame.binary.contains(library));
+    is_wrapper || is_system || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+pub(crate) fn is_user_file(file: &str) -> bool {
+    const ROOTS: [&str; 5] = ["/usr/include/", "/usr/lib/", "/usr/local/cuda", "/usr/local/include/", "/rustc/"];
+    const PARTS: [&str; 9] = [
+        "/include/c++/",
+        "/lib/gcc/",
+        "/.cargo/registry/",
+        "/rustlib/src/",
+        "tmpxft_",
+        ".cudafe1.",
+        "/include/cccl/",
+        "/nvidia/cu",
+        "/targets/x86_64-linux/",
+    ];
+    static KNOWN: Mutex<FxHashMap<String, bool>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+    if let Some(&known) = KNOWN.lock().get(file) {
+        return known;
+    }
+    let is_toolkit = |folder: &Path| folder.ends_with("include") && folder.join("cuda_runtime.h").exists();
+    let is_system = ROOTS.iter().any(|root| file.starts_with(root))
+        || PARTS.iter().any(|part| file.contains(part))
+        || Path::new(file).ancestors().any(is_toolkit);
+    KNOWN.lock().insert(file.to_owned(), !is_system);
+    !is_system
+}
+
+fn host_location(frame: &SourceFrame) -> Location {
+    let file = frame.file.clone().filter(|_| frame.line != 0);
+    Location {
+        line: file.is_some().then_some(frame.line),
+        offset: file.is_none().then_some(frame.address),
+        file,
+        column: None,
+        function: Some(frame.function.clone()).filter(|name| !name.is_empty()),
+        module: Some(frame.binary.clone()),
+    }
+}
+
+/// The frames of a kernel, from the user's innermost one outwards; none if all of them lie in library headers.
+pub(crate) fn device_locations(stack: &[Frame]) -> Vec<Location> {
+    let is_users = |frame: &Frame| frame.line == 0 || frame.file.as_deref().is_none_or(is_user_file);
+    let with_line = stack.iter().position(|frame| frame.line != 0 && is_users(frame));
+    let first = with_line.or_else(|| stack.iter().position(is_users)).unwrap_or(stack.len());
+    stack[first..].iter().map(device_location).collect()
+}
+
+pub(crate) fn device_location(frame: &Frame) -> Location {
+    let file = frame.file.clone().filter(|_| frame.line != 0);
+    Location {
+        line: file.is_some().then_some(frame.line),
+        column: Some(frame.column).filter(|&column| column != 0),
+        file,
+        function: Some(demangle(&frame.function)),
+        ..Location::default()
+    }
+}
+
+/// The user's innermost frame of a kernel, or else its innermost one.
+pub(crate) fn innermost(stack: &[Frame]) -> Location {
+    device_locations(stack).into_iter().next().or_else(|| stack.first().map(device_location)).unwrap_or_default()
+}
+
+/// "at line 19", "at other.cu:19" or "in `main`", for a reader who is looking at `from`.
+pub(crate) fn phrase(location: &Location, from: &Location) -> String {
+    match (&location.file, location.line, &location.function) {
+        (Some(_), Some(line), _) if location.file == from.file => t!("at line {line}", "第 {line} 行"),
+        (Some(file), Some(line), _) => {
+            let name = file.rsplit('/').next().unwrap_or(file);
+            t!("at {name}:{line}", "{name}:{line} 处")
+        }
+        (.., Some(function)) => t!("in `{function}`", "`{function}` 中"),
+        _ => t!("earlier", "先前"),
+    }
+}
+
+/// A device variable's name as the source spells it, without the function that a shared one belongs to.
+pub(crate) fn variable_name(ptx_name: &str) -> String {
+    // Separate compilation puts a prefix that is unique to the file before a static variable's name.
+    let mangled =
+        ptx_name.find("_Z").filter(|_| ptx_name.starts_with("__nv_static")).map_or(ptx_name, |at| &ptx_name[at..]);
+    let name = demangle(mangled);
+    name.rsplit("::").next().unwrap_or(&name).to_owned()
+}

@@ -1,0 +1,175 @@
+//! Stands before the program's allocator, to learn the extent of each heap block.
+//!
+//! Blocks are recorded only where that allocator is glibc's. Others have entry points of their own, through which
+//! blocks would come and go unseen.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use cuvet_host::heap;
+
+use crate::watch;
+
+type Pointer = *mut c_void;
+
+unsafe extern "C" {
+    fn __libc_malloc(size: usize) -> Pointer;
+    fn __libc_calloc(count: usize, size: usize) -> Pointer;
+    fn __libc_free(block: Pointer);
+}
+
+/// The allocator is glibc's. Until the first call has found that out, this is false.
+static RECORDING: AtomicBool = AtomicBool::new(false);
+
+/// Calls the next definition of an allocator function, which is looked up at its first use.
+macro_rules! next {
+    ($name:literal as fn($($type:ty),*) $(-> $result:ty)?, $($argument:expr),*) => {{
+        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        // SAFETY: the function has this signature, and its arguments are the ones that the program passed.
+        unsafe { std::mem::transmute::<Pointer, unsafe extern "C" fn($($type),*) $(-> $result)?>(resolve(&NEXT, $name))($($argument),*) }
+    }};
+}
+
+fn resolve(slot: &AtomicPtr<c_void>, name: &CStr) -> Pointer {
+    static RESOLVING: AtomicBool = AtomicBool::new(false);
+    if slot.load(Relaxed).is_null() {
+        // An old glibc's `dlsym` allocates. The first call comes before there are threads.
+        if name == c"calloc" && RESOLVING.load(Relaxed) {
+            return __libc_calloc as Pointer;
+        }
+        RESOLVING.store(true, Relaxed);
+        slot.store(super::next(name), Relaxed);
+        RECORDING.store(is_glibc(super::next(c"malloc")) && is_first(), Relaxed);
+        RESOLVING.store(false, Relaxed);
+    }
+    slot.load(Relaxed)
+}
+
+/// Other allocators define `__libc_malloc` too, so it is the file that tells.
+fn is_glibc(malloc: Pointer) -> bool {
+    malloc == __libc_malloc as Pointer && file_base(malloc) == file_base(libc::gnu_get_libc_version as Pointer)
+}
+
+/// Whether the program's calls arrive here, and not at an allocator in the executable.
+fn is_first() -> bool {
+    // SAFETY: it only looks a name up.
+    file_base(unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"free".as_ptr()) }) == file_base(is_first as Pointer)
+}
+
+fn file_base(code: Pointer) -> Pointer {
+    // SAFETY: the description is plain data that `dladdr` fills in.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(code, &mut info);
+        info.dli_fbase
+    }
+}
+
+/// Exports `$name` as a jump to `$body`, with the return address as one more argument, in `$register`.
+macro_rules! with_caller {
+    ($($name:ident => $body:ident, $register:literal;)*) => {$(
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(".cfi_startproc", concat!("mov ", $register, ", [rsp]"), "jmp {}", ".cfi_endproc", sym $body)
+        }
+    )*};
+}
+
+with_caller! {
+    malloc => allocate, "rsi";
+    calloc => allocate_zeroed, "rdx";
+    realloc => reallocate, "rdx";
+    free => release, "rsi";
+    memalign => allocate_with_memalign, "rdx";
+    aligned_alloc => allocate_aligned, "rdx";
+    posix_memalign => allocate_into, "rcx";
+    valloc => allocate_pages, "rsi";
+}
+
+#[inline(always)]
+fn record(block: Pointer, size: usize, caller: u64) -> Pointer {
+    heap::allocated(block as u64, size as u64, caller);
+    block
+}
+
+fn record_if_glibc(block: Pointer, size: usize, caller: u64) -> Pointer {
+    if RECORDING.load(Relaxed) { record(block, size, caller) } else { block }
+}
+
+extern "C" fn allocate(size: usize, caller: u64) -> Pointer {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn elsewhere(size: usize, caller: u64) -> Pointer {
+        record_if_glibc(next!(c"malloc" as fn(usize) -> Pointer, size), size, caller)
+    }
+    // SAFETY: any size may be asked for.
+    if RECORDING.load(Relaxed) { record(unsafe { __libc_malloc(size) }, size, caller) } else { elsewhere(size, caller) }
+}
+
+extern "C" fn allocate_zeroed(count: usize, size: usize, caller: u64) -> Pointer {
+    record_if_glibc(next!(c"calloc" as fn(usize, usize) -> Pointer, count, size), count.wrapping_mul(size), caller)
+}
+
+extern "C" fn allocate_with_memalign(align: usize, size: usize, caller: u64) -> Pointer {
+    record_if_glibc(next!(c"memalign" as fn(usize, usize) -> Pointer, align, size), size, caller)
+}
+
+extern "C" fn allocate_aligned(align: usize, size: usize, caller: u64) -> Pointer {
+    record_if_glibc(next!(c"aligned_alloc" as fn(usize, usize) -> Pointer, align, size), size, caller)
+}
+
+extern "C" fn allocate_pages(size: usize, caller: u64) -> Pointer {
+    record_if_glibc(next!(c"valloc" as fn(usize) -> Pointer, size), size, caller)
+}
+
+unsafe extern "C" fn allocate_into(out: *mut Pointer, align: usize, size: usize, caller: u64) -> c_int {
+    let status = next!(c"posix_memalign" as fn(*mut Pointer, usize, usize) -> c_int, out, align, size);
+    if status == 0 {
+        // SAFETY: the call has just stored the block there.
+        record_if_glibc(unsafe { *out }, size, caller);
+    }
+    status
+}
+
+unsafe extern "C" fn reallocate(old: Pointer, size: usize, caller: u64) -> Pointer {
+    let before = heap::starting_at(old as u64);
+    heap::freed(old as u64, caller);
+    let new = next!(c"realloc" as fn(Pointer, usize) -> Pointer, old, size);
+    if let Some(kept) = before.filter(|_| new.is_null() && size > 0) {
+        heap::allocated(kept.start, kept.size, kept.caller);
+    }
+    record_if_glibc(new, size, caller)
+}
+
+unsafe extern "C" fn release(block: Pointer, caller: u64) {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn unknown(block: Pointer) {
+        if block.is_null() {
+            return;
+        }
+        // A block that `malloc` did not return may be CUDA's, and glibc would crash on it.
+        let is_cudas = || watch::checker().is_some_and(|checker| checker.host_free(block as u64));
+        if !(RECORDING.load(Relaxed)
+            && super::USED_CUDA.load(Relaxed)
+            && super::shielded("free", is_cudas) == Some(true))
+        {
+            next!(c"free" as fn(Pointer), block);
+        }
+    }
+    // SAFETY: only glibc's blocks are recorded.
+    if heap::freed(block as u64, caller) { unsafe { __libc_free(block) } } else { unknown(block) }
+}
+
+/// A program that asks how long a block really is may use all of it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn malloc_usable_size(block: Pointer) -> usize {
+    let size = next!(c"malloc_usable_size" as fn(Pointer) -> usize, block);
+    if let Some(known) = heap::starting_at(block as u64).filter(|known| known.size != size as u64) {
+        heap::freed(known.start, 0);
+        heap::allocated(known.start, size as u64, known.caller);
+    }
+    size
+}

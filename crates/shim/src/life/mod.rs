@@ -1,0 +1,104 @@
+//! The shim's life inside the program: its start, the libraries that arrive, faults, forks and the end.
+
+mod heap;
+mod runtimes;
+mod signals;
+
+use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use cuvet_host::pages::keeping_errno;
+
+use crate::{dispatch, watch};
+
+/// The program's heap may be corrupt, and its allocator may be the very thing that called in.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+static USED_CUDA: AtomicBool = AtomicBool::new(false);
+static ORPHANED: AtomicBool = AtomicBool::new(false);
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = __gmon_start__;
+
+/// The C library's start-up code calls this profiling hook from every executable and library, just before that
+/// object's constructors. It is the one moment at which a new static runtime is mapped and has not been called yet.
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    static STARTED: Once = Once::new();
+    shielded("start-up", || {
+        STARTED.call_once(start);
+        runtimes::enter_new();
+    });
+}
+
+fn start() {
+    std::panic::set_hook(Box::new(watch::note_panic));
+    if watch::connect().is_none() {
+        return;
+    }
+    signals::observe();
+    // SAFETY: the handlers are functions of this library, which is never unloaded.
+    unsafe {
+        // The first exit handler to be registered runs last, after the destructors of every library.
+        on_exit(at_exit, std::ptr::null_mut());
+        libc::pthread_atfork(None, None, Some(in_child));
+    }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    /// How long work that the program never waited for may go on, so that its faults are found.
+    const PATIENCE: Duration = Duration::from_secs(2);
+    shielded("exit", || {
+        let checker = watch::checker()?;
+        checker.at_exit(status, dispatch::finish_work(PATIENCE));
+        Some(())
+    });
+}
+
+extern "C" fn in_child() {
+    cuvet_host::signal::after_fork();
+    ORPHANED.store(USED_CUDA.load(Ordering::Relaxed), Ordering::Relaxed);
+}
+
+pub(crate) fn note_cuda_use() {
+    if !USED_CUDA.load(Ordering::Relaxed) {
+        USED_CUDA.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Whether this is a fork of a process that had used CUDA. The device's threads are gone and any lock may be held for
+/// ever, so nothing of cuvet's may run. CUDA itself refuses such a child too.
+pub(crate) fn is_orphaned() -> bool {
+    ORPHANED.load(Ordering::Relaxed)
+}
+
+/// Runs cuvet's own code from a hook: with room on the stack, and with no panic or `errno` reaching the program.
+fn shielded<T>(name: &str, work: impl FnOnce() -> T) -> Option<T> {
+    if is_orphaned() {
+        return None;
+    }
+    keeping_errno(|| {
+        cuvet_host::with_room(|| catch_unwind(AssertUnwindSafe(work)).inspect_err(|_| watch::panicked(name)).ok())
+    })
+}
+
+/// The definition of `name` that the program would use without cuvet; null if there is none.
+fn next(name: &std::ffi::CStr) -> *mut c_void {
+    // SAFETY: it only looks a name up.
+    unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) }
+}
+
+/// AddressSanitizer refuses to start unless it is the first library, and the shim comes before it.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const std::ffi::c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}

@@ -1,0 +1,78 @@
+//! Takes over the copies of the CUDA runtime that are linked into the program and its libraries.
+
+use std::ffi::{c_int, c_void};
+use std::sync::{Arc, Weak};
+
+use cuvet_host::image::{self, Image};
+use cuvet_host::patch::{self, Island, Redirect};
+use cuvet_ops::Observer;
+use parking_lot::Mutex;
+
+use crate::{api, watch};
+
+/// Each island lasts as long as its image is loaded.
+static ISLANDS: Mutex<Vec<(Weak<Image>, Island)>> = Mutex::new(Vec::new());
+
+/// Patches the images that have been loaded since the last call.
+pub(super) fn enter_new() {
+    let mut islands = ISLANDS.lock();
+    let arrived = image::refresh();
+    islands.retain(|(image, _)| image.strong_count() > 0);
+    if watch::checker().is_some() {
+        islands.extend(arrived.iter().filter_map(|image| Some((Arc::downgrade(image), enter(image)?))));
+    }
+}
+
+/// The names of the functions that cuvet stands in for. A function of the user's may begin with `cuda` too.
+fn replacement(name: &[u8]) -> Option<usize> {
+    (name.starts_with(b"cuda") || name.starts_with(b"__cuda")).then(|| api::entry_point(str::from_utf8(name).ok()?))?
+}
+
+fn enter(image: &Image) -> Option<Island> {
+    let path = image.binary().path();
+    let name = path.file_name()?.as_encoded_bytes();
+    let is_beside_shim =
+        image::own().is_some_and(|own| own.binary().path().parent().is_some_and(|folder| path.starts_with(folder)));
+    // On a GPU the shim's exports come before the shared runtime's, and forward to them.
+    if is_beside_shim && name.starts_with(b"libcu") || name.starts_with(b"libcudart") && watch::on_gpu() {
+        return None;
+    }
+    let functions = image.binary().functions_named(|name| replacement(name).is_some());
+    if !functions.iter().any(|function| matches!(function.name, b"__cudaRegisterFatBinary" | b"cudaGetExportTable")) {
+        return None;
+    }
+    let redirect = |function: &cuvet_host::Symbol| {
+        Some(Redirect { function: *function, replacement: replacement(function.name)? })
+    };
+    let redirects: Vec<Redirect> = functions.iter().filter_map(redirect).collect();
+    // SAFETY: the image's constructors have yet to run, so nothing is executing its runtime. Each entry point has the
+    // signature of its namesake, and `enter_new` keeps the island until the image is gone.
+    let patched = unsafe { patch::redirect(image, &redirects, watch::on_gpu()) };
+    let checker = watch::checker()?;
+    match &patched {
+        Ok(island) => island.skipped.iter().for_each(|function| {
+            checker.unchecked(
+                &function.demangled(),
+                "its entry is too short to take a jump",
+                Some("link with `-cudart shared`"),
+            );
+        }),
+        Err(error) => {
+            let what = format!("the CUDA runtime in {}, which cannot be patched ({error})", path.display());
+            checker.unsupported(&what, Some("link with `-cudart shared`"));
+        }
+    }
+    patched.ok()
+}
+
+/// # Safety
+/// As for the C library's `dlclose`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    // SAFETY: the C library defines the function, with this signature.
+    let status = unsafe {
+        std::mem::transmute::<*mut c_void, unsafe extern "C" fn(*mut c_void) -> c_int>(super::next(c"dlclose"))(handle)
+    };
+    super::shielded("dlclose", enter_new);
+    status
+}
