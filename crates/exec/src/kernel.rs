@@ -1,12 +1,17 @@
 //! A kernel that is ready to launch.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use cuvet_fault::{Actor, Cause, Fault};
-use cuvet_ptx::{Function, FunctionId};
+use cuvet_ptx::{Function, FunctionId, Space};
+use parking_lot::Mutex;
 
+use crate::block::{Registers, Shape};
+use crate::code::Code;
+use crate::lower::lower;
 use crate::program::Image;
-use crate::{Environment, Launch, Outcome};
+use crate::{Environment, Launch, Outcome, grid, passes};
 
 /// The place of one argument in [`Launch::parameters`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,9 +21,21 @@ pub struct Parameter {
 }
 
 pub struct Kernel {
-    image: Arc<Image>,
+    pub(crate) image: Arc<Image>,
+    /// No other kernel of the process has it.
+    pub(crate) number: u64,
     id: FunctionId,
     parameters: Vec<Parameter>,
+    code: OnceLock<Code>,
+    kept: Mutex<Option<Kept>>,
+    nanoseconds_per_block: AtomicU64,
+}
+
+/// What the next launch with the same block size need not set up again.
+struct Kept {
+    block: [u32; 3],
+    shape: Arc<Shape>,
+    registers: Vec<Registers>,
 }
 
 impl Kernel {
@@ -33,7 +50,9 @@ impl Kernel {
             parameter
         };
         let parameters = function.parameters.iter().map(place).collect();
-        Kernel { image, id, parameters }
+        static KERNELS: AtomicU64 = AtomicU64::new(0);
+        let (number, nanoseconds_per_block) = (KERNELS.fetch_add(1, Relaxed), AtomicU64::new(u64::MAX));
+        Kernel { image, number, id, parameters, code: OnceLock::new(), kept: Mutex::default(), nanoseconds_per_block }
     }
 
     fn function(&self) -> &Function {
@@ -55,21 +74,55 @@ impl Kernel {
 
     /// The bytes of static shared memory that a block needs.
     pub fn shared_size(&self) -> u64 {
-        self.size_in(cuvet_ptx::Space::Shared)
+        self.code().shared.iter().filter_map(|variable| variable.size).sum()
     }
 
-    /// The bytes of local memory that a thread needs.
+    /// The bytes of local memory that a thread needs in the kernel's own frame.
     pub fn local_size(&self) -> u64 {
-        self.size_in(cuvet_ptx::Space::Local)
-    }
-
-    fn size_in(&self, space: cuvet_ptx::Space) -> u64 {
-        self.function().variables.iter().filter(|variable| variable.space == space).map(|it| it.size()).sum()
+        self.function().variables.iter().filter(|variable| variable.space == Space::Local).map(|it| it.size()).sum()
     }
 
     /// Runs the whole grid, and returns when it has ended.
-    pub fn run(&self, _launch: &Launch, _environment: &dyn Environment) -> Outcome {
-        let cause = Cause::Unsupported { what: "kernels on the CPU device".into() };
-        Outcome { faults: vec![Fault { cause, actor: Actor::default(), count: 1 }], ..Outcome::default() }
+    pub fn run(&self, launch: &Launch, environment: &dyn Environment) -> Outcome {
+        grid::run(self, launch, environment)
+    }
+
+    pub(crate) fn parameter_name(&self, index: usize) -> &str {
+        &self.function().variables[self.function().parameters[index].index()].name
+    }
+
+    pub(crate) fn code(&self) -> &Code {
+        self.code
+            .get_or_init(|| passes::finish(lower(&self.image, self.id, &self.parameters), self.image.module.clone()))
+    }
+
+    pub(crate) fn shape(&self, block: [u32; 3]) -> Arc<Shape> {
+        let mut kept = self.kept.lock();
+        match &*kept {
+            Some(kept) if kept.block == block => kept.shape.clone(),
+            _ => kept.insert(Kept { block, shape: Arc::new(Shape::new(block)), registers: Vec::new() }).shape.clone(),
+        }
+    }
+
+    pub(crate) fn take_registers(&self, shape: &Arc<Shape>) -> Option<Registers> {
+        self.kept.lock().as_mut().filter(|kept| Arc::ptr_eq(&kept.shape, shape))?.registers.pop()
+    }
+
+    pub(crate) fn return_registers(&self, registers: Registers, most: usize) {
+        let mut kept = self.kept.lock();
+        if let Some(kept) =
+            kept.as_mut().filter(|kept| Arc::ptr_eq(&kept.shape, &registers.shape) && kept.registers.len() < most)
+        {
+            kept.registers.push(registers);
+        }
+    }
+
+    /// How long a block took in the last launch. Before the first, it counts as long.
+    pub(crate) fn time_per_block(&self) -> Duration {
+        Duration::from_nanos(self.nanoseconds_per_block.load(Relaxed))
+    }
+
+    pub(crate) fn note_time_per_block(&self, time: Duration) {
+        self.nanoseconds_per_block.store(time.as_nanos() as u64, Relaxed);
     }
 }

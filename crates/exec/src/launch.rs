@@ -90,6 +90,8 @@ pub trait Environment: Sync {
     fn device_attribute(&self, _attribute: u32) -> Option<i32> {
         None
     }
+    /// Takes the line that CUDA writes to standard error when an `assert` fails.
+    fn print_assertion(&self, _text: &[u8]) {}
 
     /// Asked while every thread of the launch polls memory in vain. If nothing else can ever write to device memory
     /// (or, with `host_visible`, to pinned and managed memory), the launch has deadlocked.

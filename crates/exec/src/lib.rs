@@ -3,10 +3,22 @@
 //! [`Memory`] is the device's address space. A [`Program`] is a module loaded into it, and [`Kernel::run`] runs one
 //! grid and returns the faults that it met.
 
+mod access;
+mod block;
+mod code;
+mod faults;
+mod footprint;
+mod grid;
+mod init;
 mod kernel;
 mod launch;
+mod lower;
 mod memory;
+mod passes;
+mod printf;
 mod program;
+mod race;
+mod simd;
 
 pub use kernel::{Kernel, Parameter};
 pub use launch::{Environment, Launch, Outcome};

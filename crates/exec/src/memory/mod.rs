@@ -142,7 +142,17 @@ impl Memory {
             storage.host_visible = true;
         }
         let storage = Some(Arc::new(storage));
-        Ok(map.insert(Region { base, size, reach, kind, owner, permissions, storage, storage_offset: 0 }))
+        Ok(map.insert(Region {
+            base,
+            size,
+            reach,
+            isolated: true,
+            kind,
+            owner,
+            permissions,
+            storage,
+            storage_offset: 0,
+        }))
     }
 
     fn new_storage(&self, size: u64) -> Result<Storage, OutOfMemory> {
@@ -240,6 +250,7 @@ impl Memory {
             base,
             size,
             reach,
+            isolated: false,
             kind,
             owner: None,
             permissions,

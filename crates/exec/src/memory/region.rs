@@ -52,6 +52,8 @@ pub(crate) struct Region {
     pub base: u64,
     pub size: u64,
     pub reach: Range<u64>,
+    /// cuvet chose its place, so no other region is near.
+    pub isolated: bool,
     pub kind: ObjectKind,
     /// The device that holds it. Others need peer access.
     pub owner: Option<u32>,

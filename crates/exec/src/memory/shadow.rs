@@ -36,7 +36,7 @@ impl ByteState {
 
 /// The words of the bitmap that a range of bytes covers, each with the range's bits in it.
 #[inline]
-fn words_of(offset: u64, len: u64) -> impl Iterator<Item = (usize, u64)> {
+pub fn words_of(offset: u64, len: u64) -> impl Iterator<Item = (usize, u64)> {
     let last = (offset + len).saturating_sub(1);
     let words = if len == 0 { 0..0 } else { offset / 64..last / 64 + 1 };
     words.map(move |word| {

@@ -1,0 +1,181 @@
+//! Memory steps. Each access is checked against its object, passes [`Block::observe`], and only then moves data.
+
+mod judge;
+mod objects;
+mod places;
+mod transfer;
+pub mod windows;
+
+use cuvet_fault::{self as fault, AccessKind};
+
+use crate::block::{Block, Mask};
+use crate::code::{Access, Action, SiteId, Step};
+use crate::memory::addresses::SHARED_WINDOW;
+pub use judge::Owner;
+use judge::Verdict;
+pub use objects::{Objects, Realm, Target};
+pub use places::{Offsets, Places, Reach};
+pub use transfer::extend;
+
+/// The generic address that a register's value and an access's offset stand for.
+#[inline(always)]
+pub fn generic_address(value: u64, access: &Access) -> u64 {
+    let sum = value.wrapping_add_signed(access.offset);
+    if access.shared { SHARED_WINDOW + u64::from(sum as u32) } else { sum }
+}
+
+/// Lanes that use one target, at listed offsets.
+struct Batch {
+    target: Target,
+    origin: u64,
+    lanes: Mask,
+}
+
+/// Lanes whose access was bad in one way, and the first of them.
+struct Refusal {
+    verdict: Verdict,
+    lane: usize,
+    address: u64,
+    count: u64,
+}
+
+impl Block<'_> {
+    /// Runs a memory step for lanes that may each use another object, or none. Bad accesses are reported and skipped.
+    pub fn access_by_lane(&mut self, step: &Step, access: &Access) {
+        let size = access.size();
+        let mut owner = Owner::Usable(self.objects.recent[access.index as usize].target);
+        let mut batch: Option<Batch> = None;
+        let mut refused: Vec<Refusal> = Vec::new();
+        for lane in self.active.clone().lanes() {
+            let address = generic_address(self.get(step.sources[0], lane), access);
+            if !owner.bounds().is_some_and(|bounds| bounds.claims(address)) {
+                owner = self.owner(address, access.kind);
+            }
+            let target = match owner.judge(address, size, size) {
+                Ok(target) => target,
+                Err(verdict) => {
+                    match refused.iter_mut().find(|refusal| refusal.verdict == verdict) {
+                        Some(refusal) => refusal.count += 1,
+                        None => refused.push(Refusal { verdict, lane, address, count: 1 }),
+                    }
+                    step.results.iter().for_each(|&result| self.regs.set(result, lane, 0));
+                    continue;
+                }
+            };
+            let offset = target.first + (address - target.base) + lane as u64 * target.lane_stride;
+            let fits = |batch: &Batch| {
+                batch.target.base == target.base && offset.wrapping_sub(batch.origin) <= u32::MAX.into()
+            };
+            if let Some(full) = batch.take_if(|batch| !fits(batch)) {
+                self.run_batch(step, access, &full);
+            }
+            let origin = offset.saturating_sub(1 << 31);
+            let batch = batch.get_or_insert_with(|| Batch { target: *target, origin, lanes: Mask::default() });
+            batch.lanes.insert(lane);
+            self.offsets.listed[lane] = (offset - batch.origin) as u32;
+        }
+        if let Some(batch) = batch {
+            self.remember(access.index, &batch.target);
+            self.run_batch(step, access, &batch);
+        }
+        for Refusal { verdict, lane, address, count } in refused {
+            self.report_access(
+                step.site,
+                lane,
+                verdict,
+                fault::Access { kind: access.kind, address, size: size as u32 },
+                count,
+            );
+        }
+    }
+
+    fn run_batch(&mut self, step: &Step, access: &Access, batch: &Batch) {
+        step.results.iter().for_each(|&result| self.regs.spill_rarely(result));
+        self.observe(step, access, &batch.target, Places::Listed(batch.origin), &batch.lanes);
+        // SAFETY: each lane's offset was judged to be aligned and inside the target.
+        unsafe { self.transfer(step, access, &batch.target, batch.origin, &batch.lanes) };
+    }
+
+    /// Whether [`Block::observe`] has anything to do.
+    #[inline(always)]
+    pub fn is_observed(&self, access: &Access, target: &Target) -> bool {
+        self.careful
+            | access.order.is_strong()
+            | (target.watched & access.may_race)
+            | (self.launch.record_footprint & matches!(target.realm, Realm::Device | Realm::HostVisible))
+            | target.shadow().is_some_and(|shadow| !shadow.is_complete())
+    }
+
+    /// The one hook that sees each access that was found valid, before its data moves.
+    #[inline(always)]
+    pub fn observe(&mut self, step: &Step, access: &Access, target: &Target, places: Places, lanes: &Mask) {
+        if access.order.is_strong() && !step.results.is_empty() {
+            let place = target.base.wrapping_add(self.reach(access, places, lanes).offset(lanes.span().0));
+            if std::mem::replace(&mut self.objects.recent[access.index as usize].polled, place) == place {
+                self.spin.note_poll();
+            }
+            self.spin.polls_host_memory |= target.realm == Realm::HostVisible;
+        }
+        if self.careful || target.shadow().is_some_and(|shadow| !shadow.is_complete()) {
+            self.track_definedness(step, access, target, places, lanes);
+        }
+        if target.watched && access.may_race {
+            self.note_access(step, access, target, places, lanes);
+        }
+        if self.launch.record_footprint && matches!(target.realm, Realm::Device | Realm::HostVisible) {
+            let spot = self.spot(step.site, lanes.span().0);
+            let reach = Reach { places, listed: &self.offsets.listed, lanes, shape: self.shape, size: access.size() };
+            self.footprint.record(target, access.kind, access.order.is_strong(), spot, &reach);
+        }
+    }
+
+    #[inline(always)]
+    pub fn reach<'r>(&'r self, access: &Access, places: Places, lanes: &'r Mask) -> Reach<'r> {
+        Reach { places, listed: &self.offsets.listed, lanes, shape: self.shape, size: access.size() }
+    }
+
+    /// Moves the data of a step for some lanes. Its results must be arrays, or free to become arrays.
+    ///
+    /// # Safety
+    /// For each lane, `origin` plus its listed offset must be an aligned place for the access inside the target.
+    #[inline(always)]
+    pub unsafe fn transfer(&mut self, step: &Step, access: &Access, target: &Target, origin: u64, lanes: &Mask) {
+        let data = target.data.wrapping_add(origin as usize);
+        // SAFETY: the caller vouches for the places.
+        unsafe {
+            match &step.action {
+                Action::Atomic(_, atomic) => self.update(step, access, atomic, target.realm, data, lanes),
+                _ if access.kind == AccessKind::Read => self.gather(step, access, data, lanes),
+                _ => {
+                    self.scatter(step, access, data, lanes);
+                    if target.realm != Realm::Thread {
+                        self.spin.note_progress();
+                    }
+                }
+            }
+        }
+    }
+
+    /// Reads bytes for one lane on behalf of a built-in function, or reports why not. Gives the target and offset.
+    pub fn read_bytes(&mut self, site: SiteId, lane: usize, address: u64, into: &mut [u8]) -> Option<(Target, u64)> {
+        let size = into.len() as u64;
+        match self.owner(address, AccessKind::Read).judge(address, size, 1) {
+            Ok(target) => {
+                let offset = target.first + (address - target.base) + lane as u64 * target.lane_stride;
+                // SAFETY: the bytes were judged to lie inside the target.
+                unsafe { target.data.add(offset as usize).copy_to(into.as_mut_ptr(), into.len()) };
+                Some((*target, offset))
+            }
+            Err(verdict) => {
+                self.report_access(
+                    site,
+                    lane,
+                    verdict,
+                    fault::Access { kind: AccessKind::Read, address, size: size as u32 },
+                    1,
+                );
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Moves data between registers and listed places that have been checked.
+//!
+//! Safety, for all of this file: `data` plus each lane's listed offset is an aligned place for the whole access.
+
+use std::arch::x86_64::__m128i;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use super::Realm;
+use crate::block::{Block, Form, Mask, bits};
+use crate::code::{Access, Atomic, Class, Step};
+
+/// Extends the low `size` bytes of a value to 64 bits.
+#[inline(always)]
+pub fn extend(value: u64, size: u8, signed: bool) -> u64 {
+    let unused = 64 - u32::from(size) * 8;
+    if signed { ((value << unused) as i64 >> unused) as u64 } else { value << unused >> unused }
+}
+
+/// Calls `visit` with each lane and its offset, in a way that unrolls for whole warps.
+#[inline(always)]
+fn each_lane(listed: &[u32; 1024], lanes: &Mask, mut visit: impl FnMut(usize, usize)) {
+    for warp in lanes.warps() {
+        let first = warp % 32 * 32;
+        match lanes.word(warp) {
+            u32::MAX => (first..first + 32).for_each(|lane| visit(lane, listed[lane] as usize)),
+            word => bits(word).for_each(|bit| visit(first + bit % 32, listed[first + bit % 32] as usize)),
+        }
+    }
+}
+
+/// Others may use a volatile vector meanwhile, and count on seeing all of it or none.
+fn must_stay_whole(access: &Access) -> bool {
+    access.order.is_strong() && access.count > 1 && access.size() <= 16
+}
+
+impl Block<'_> {
+    pub(super) unsafe fn gather(&mut self, step: &Step, access: &Access, data: *mut u8, lanes: &Mask) {
+        if must_stay_whole(access) {
+            for lane in lanes.lanes() {
+                // SAFETY: see the top of the file.
+                let whole = unsafe { read_whole(data.add(self.offsets.listed[lane] as usize), access.size()) };
+                for (index, &result) in step.results.iter().enumerate() {
+                    let element = (whole >> (index * usize::from(access.element) * 8)) as u64;
+                    self.regs.slot_mut(result).form = Form::Lanes;
+                    self.regs.set(result, lane, extend(element, access.element, access.signed));
+                }
+            }
+            return;
+        }
+        for (index, &result) in step.results.iter().enumerate() {
+            let slot = self.regs.slot_mut(result);
+            slot.form = Form::Lanes;
+            let (array, data) = (slot.data, data.wrapping_add(index * usize::from(access.element)));
+            macro_rules! gather {
+                ($from:ty, $to:ty) => {
+                    each_lane(&self.offsets.listed, lanes, |lane, offset| {
+                        // SAFETY: see the top of the file. The array has an element of its class for the lane.
+                        unsafe {
+                            array
+                                .cast::<$to>()
+                                .add(lane)
+                                .write(data.add(offset).cast::<$from>().read_unaligned() as $to)
+                        }
+                    })
+                };
+            }
+            match (slot.class, access.element, access.signed) {
+                (Class::Narrow, 1, false) => gather!(u8, u32),
+                (Class::Narrow, 1, true) => gather!(i8, u32),
+                (Class::Narrow, 2, false) => gather!(u16, u32),
+                (Class::Narrow, 2, true) => gather!(i16, u32),
+                (Class::Narrow, _, _) => gather!(u32, u32),
+                (Class::Wide, 1, false) => gather!(u8, u64),
+                (Class::Wide, 1, true) => gather!(i8, u64),
+                (Class::Wide, 2, false) => gather!(u16, u64),
+                (Class::Wide, 2, true) => gather!(i16, u64),
+                (Class::Wide, 4, false) => gather!(u32, u64),
+                (Class::Wide, 4, true) => gather!(i32, u64),
+                (Class::Wide, _, _) => gather!(u64, u64),
+                (Class::Pred, _, _) => {}
+            }
+        }
+    }
+
+    pub(super) unsafe fn scatter(&mut self, step: &Step, access: &Access, data: *mut u8, lanes: &Mask) {
+        let values = &step.sources[1..];
+        if must_stay_whole(access) {
+            for lane in lanes.lanes() {
+                let elements = values.iter().rev().map(|&value| extend(self.get(value, lane), access.element, false));
+                let whole = elements.fold(0, |whole, element| whole << (access.element * 8) | u128::from(element));
+                // SAFETY: see the top of the file.
+                unsafe { write_whole(data.add(self.offsets.listed[lane] as usize), access.size(), whole) };
+            }
+            return;
+        }
+        for (index, &value) in values.iter().enumerate() {
+            let (array, data) = (self.regs.array(value), data.wrapping_add(index * usize::from(access.element)));
+            macro_rules! scatter {
+                ($from:ty, $to:ty) => {
+                    each_lane(&self.offsets.listed, lanes, |lane, offset| {
+                        // SAFETY: as in `gather`.
+                        unsafe {
+                            data.add(offset)
+                                .cast::<$to>()
+                                .write_unaligned(array.cast::<$from>().add(lane).read() as $to)
+                        }
+                    })
+                };
+            }
+            match (self.regs.slot(value).class, access.element) {
+                (Class::Narrow, 1) => scatter!(u32, u8),
+                (Class::Narrow, 2) => scatter!(u32, u16),
+                (Class::Narrow, 4) => scatter!(u32, u32),
+                (Class::Narrow, _) => scatter!(u32, u64),
+                (Class::Wide, 1) => scatter!(u64, u8),
+                (Class::Wide, 2) => scatter!(u64, u16),
+                (Class::Wide, 4) => scatter!(u64, u32),
+                (Class::Wide, _) => scatter!(u64, u64),
+                (Class::Pred, _) => {}
+            }
+        }
+    }
+
+    pub(super) unsafe fn update(
+        &mut self,
+        step: &Step,
+        access: &Access,
+        atomic: &Atomic,
+        realm: Realm,
+        data: *mut u8,
+        lanes: &Mask,
+    ) {
+        let contended = matches!(realm, Realm::Device | Realm::HostVisible);
+        let (operand, swapped) = (step.sources[1], step.sources[2]);
+        if atomic.adds_integers
+            && access.element == 4
+            && step.results.is_empty()
+            && self.regs.slot(operand).class == Class::Narrow
+        {
+            self.spin.note_progress();
+            let add = |offset: usize, amount: u32| {
+                // SAFETY: see the top of the file.
+                let word = unsafe { AtomicU32::from_ptr(data.add(offset).cast()) };
+                if contended {
+                    word.fetch_add(amount, SeqCst);
+                } else {
+                    // SAFETY: only this thread uses shared and local memory.
+                    unsafe { *word.as_ptr() = word.as_ptr().read().wrapping_add(amount) };
+                }
+            };
+            if let (Some(amount), false) = (self.regs.uniform(operand), contended) {
+                return each_lane(&self.offsets.listed, lanes, |_, offset| add(offset, amount as u32));
+            }
+            let amounts = self.regs.array(operand).cast::<u32>();
+            // SAFETY: the array has an element for the lane.
+            return each_lane(&self.offsets.listed, lanes, |lane, offset| {
+                add(offset, unsafe { amounts.add(lane).read() })
+            });
+        }
+        step.results.iter().for_each(|&result| self.regs.spill_rarely(result));
+        for lane in lanes.lanes() {
+            let (b, c) = (self.get(operand, lane), self.get(swapped, lane));
+            let place = data.wrapping_add(self.offsets.listed[lane] as usize);
+            macro_rules! update {
+                ($cell:ty, $bits:ty) => {{
+                    // SAFETY: see the top of the file.
+                    let cell = unsafe { <$cell>::from_ptr(place.cast()) };
+                    let new = |old: $bits| Some((atomic.update)(old.into(), b, c) as $bits).filter(|&new| new != old);
+                    let outcome = if contended {
+                        cell.fetch_update(SeqCst, SeqCst, new)
+                    } else {
+                        let old = cell.load(SeqCst);
+                        new(old)
+                            .map(|new| cell.store(new, std::sync::atomic::Ordering::Relaxed))
+                            .map_or(Err(old), |()| Ok(old))
+                    };
+                    (u64::from(outcome.unwrap_or_else(|old| old)), outcome.is_ok())
+                }};
+            }
+            let (old, changed) = match access.element {
+                2 => update!(AtomicU16, u16),
+                4 => update!(AtomicU32, u32),
+                8 => update!(AtomicU64, u64),
+                _ => continue,
+            };
+            if changed {
+                self.spin.note_progress();
+            }
+            step.results
+                .iter()
+                .for_each(|&result| self.regs.set(result, lane, extend(old, access.element, access.signed)));
+        }
+    }
+}
+
+unsafe fn read_whole(place: *mut u8, size: u64) -> u128 {
+    // SAFETY: see the top of the file. Processors with AVX read 16 aligned bytes at once.
+    unsafe {
+        match size {
+            _ if !place.addr().is_multiple_of(size as usize) => {
+                (0..size as usize).rev().fold(0, |all, at| all << 8 | u128::from(*place.add(at)))
+            }
+            2 => place.cast::<u16>().read_volatile().into(),
+            4 => place.cast::<u32>().read_volatile().into(),
+            8 => place.cast::<u64>().read_volatile().into(),
+            _ => std::mem::transmute::<__m128i, u128>(place.cast::<__m128i>().read_volatile()),
+        }
+    }
+}
+
+unsafe fn write_whole(place: *mut u8, size: u64, value: u128) {
+    // SAFETY: as in `read_whole`. Only parameters can be less aligned than their addresses, and they are never written.
+    unsafe {
+        match size {
+            2 => place.cast::<u16>().write_volatile(value as u16),
+            4 => place.cast::<u32>().write_volatile(value as u32),
+            8 => place.cast::<u64>().write_volatile(value as u64),
+            _ => place.cast::<__m128i>().write_volatile(std::mem::transmute::<u128, __m128i>(value)),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The portable way to run any step. The vector paths are tested against it.
+
+use std::sync::atomic::{Ordering, fence};
+
+use cuvet_isa::{Lanes, Semantics};
+
+use super::Block;
+use crate::code::{Action, Op, Step};
+
+pub fn run_plainly(block: &mut Block, op: &Op) {
+    let step = &op.step;
+    match &step.action {
+        Action::None => {}
+        Action::Compute(compute) => block.compute(&compute.semantics, step),
+        Action::Load(access) | Action::Store(access) | Action::Atomic(access, _) => block.access_by_lane(step, access),
+        &Action::Parameter { offset, size, signed } => {
+            let mut bytes = [0; 8];
+            if let Some(given) = block.launch.parameters.get(offset as usize..).and_then(|rest| rest.get(..size.into()))
+            {
+                bytes[..given.len()].copy_from_slice(given);
+            }
+            block.assign(op.d, crate::access::extend(u64::from_le_bytes(bytes), size, signed));
+        }
+        Action::Invariant(set) => set(block, op.d),
+        &Action::Fence { block_scope } => {
+            fence(Ordering::SeqCst);
+            block.note_fence(block_scope);
+        }
+        Action::Custom(effect) => effect(block, step),
+    }
+}
+
+impl Block<'_> {
+    fn compute(&mut self, semantics: &Semantics, step: &Step) {
+        let mut scratch = std::mem::take(&mut self.offsets.operands);
+        scratch.resize(scratch.len().max(step.sources.len() + step.results.len()), Lanes::default());
+        let (inputs, outputs) = scratch.split_at_mut(step.sources.len());
+        let uniform = step.sources.iter().all(|&source| self.regs.uniform(source).is_some());
+        for &result in step.results.iter().filter(|_| !uniform) {
+            if self.is_protected(result) || step.sources.contains(&result) {
+                self.regs.spill_rarely(result);
+            }
+            self.regs.slot_mut(result).form = super::Form::Lanes;
+        }
+        for warp in self.active.warps().take(if uniform { 1 } else { usize::MAX }) {
+            step.sources.iter().zip(&mut *inputs).for_each(|(&source, input)| self.regs.read_warp(source, warp, input));
+            semantics.apply(inputs, outputs);
+            for (&result, output) in step.results.iter().zip(&*outputs) {
+                if uniform {
+                    self.assign(result, output[0]);
+                } else {
+                    self.regs.write_warp(result, warp, self.active.word(warp), output);
+                }
+            }
+        }
+        self.offsets.operands = scratch;
+    }
+}

@@ -1,0 +1,92 @@
+//! Where in the source each step came from, and by which calls a lane got there.
+
+use std::sync::Arc;
+
+use cuvet_fault::Frame;
+use cuvet_ptx::{FunctionId, LocationId, Module};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+/// Numbers the PTX instructions of a kernel and its callees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SiteId(pub u32);
+
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub function: FunctionId,
+    pub routine: u32,
+    pub location: Option<LocationId>,
+}
+
+/// A site and the chain of calls that led to it, small enough to keep for each access.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Spot {
+    pub site: SiteId,
+    /// 0 for the kernel itself.
+    chain: u32,
+}
+
+pub struct Sites {
+    module: Arc<Module>,
+    sites: Vec<Site>,
+    chains: Mutex<Chains>,
+}
+
+#[derive(Default)]
+struct Chains {
+    list: Vec<Arc<[SiteId]>>,
+    numbers: FxHashMap<Arc<[SiteId]>, u32>,
+}
+
+impl Sites {
+    pub fn new(module: Arc<Module>, sites: Vec<Site>) -> Sites {
+        Sites { module, sites, chains: Mutex::default() }
+    }
+
+    pub fn get(&self, site: SiteId) -> &Site {
+        &self.sites[site.0 as usize]
+    }
+
+    /// `callers` are the sites of the calls, innermost first.
+    #[inline]
+    pub fn spot(&self, site: SiteId, callers: &[SiteId]) -> Spot {
+        Spot { site, chain: if callers.is_empty() { 0 } else { self.chain(callers) } }
+    }
+
+    fn chain(&self, callers: &[SiteId]) -> u32 {
+        let chains = &mut *self.chains.lock();
+        if let Some(&number) = chains.numbers.get(callers) {
+            return number;
+        }
+        let callers: Arc<[SiteId]> = callers.into();
+        chains.list.push(callers.clone());
+        *chains.numbers.entry(callers).or_insert(chains.list.len() as u32)
+    }
+
+    /// The sites of a spot, innermost first. They order spots alike in every run, which chain numbers do not.
+    pub fn path(&self, spot: Spot) -> Vec<SiteId> {
+        let callers = spot.chain.checked_sub(1).map(|index| self.chains.lock().list[index as usize].clone());
+        std::iter::once(spot.site).chain(callers.iter().flat_map(|callers| callers.iter().copied())).collect()
+    }
+
+    pub fn stack(&self, spot: Spot) -> Vec<Frame> {
+        self.path(spot).into_iter().flat_map(|site| self.frames(self.get(site))).collect()
+    }
+
+    fn frames(&self, site: &Site) -> Vec<Frame> {
+        let module = &*self.module;
+        let function = &module.functions[site.function.index()].name;
+        let location = |id: LocationId| module.locations.get(id.index());
+        let inlined = std::iter::successors(site.location.and_then(location), |inner| location(inner.inlined_at?));
+        let frames: Vec<Frame> = inlined
+            .take(module.locations.len())
+            .map(|location| Frame {
+                function: location.function.as_ref().unwrap_or(function).to_string(),
+                file: module.files.iter().find(|(index, _)| *index == location.file).map(|(_, path)| path.clone()),
+                line: location.line,
+                column: location.column,
+            })
+            .collect();
+        if frames.is_empty() { vec![Frame { function: function.to_string(), ..Frame::default() }] } else { frames }
+    }
+}

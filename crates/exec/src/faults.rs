@@ -1,0 +1,106 @@
+//! The faults of a launch, folded to one for each place and cause.
+
+use std::mem::{Discriminant, discriminant};
+
+use cuvet_fault::{AccessKind, Cause, Excuse, Fault};
+use rustc_hash::FxHashMap;
+
+use crate::code::Spot;
+use crate::grid::Grid;
+use crate::memory::origins::Origin;
+
+/// A thread at a place, cheap enough to note before it is known to matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Witness {
+    pub spot: Spot,
+    /// The block's number in grid order.
+    pub block: u64,
+    pub lane: Option<u16>,
+}
+
+/// What tells two faults of one cause at one spot apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Variant {
+    Only,
+    Garbage(Origin),
+    Race { other: Spot, kinds: [AccessKind; 2], excuse: Option<Excuse> },
+}
+
+#[derive(Default)]
+pub struct Faults(FxHashMap<(Spot, Option<Discriminant<Cause>>, Variant), Entry>);
+
+struct Entry {
+    first: Witness,
+    fault: Pending,
+    count: u64,
+}
+
+pub enum Pending {
+    /// The witness is its actor.
+    Cause(Cause),
+    Complete(Fault),
+}
+
+impl Entry {
+    fn yields_to(&self, witness: Witness) -> bool {
+        (witness.block, witness.lane) < (self.first.block, self.first.lane)
+    }
+}
+
+impl Faults {
+    pub fn record(&mut self, witness: Witness, cause: Cause, count: u64) {
+        self.note(witness, Some(discriminant(&cause)), Variant::Only, count, || Some(Pending::Cause(cause)));
+    }
+
+    /// `describe` runs only for the first thread in grid order.
+    pub fn note(
+        &mut self,
+        witness: Witness,
+        cause: Option<Discriminant<Cause>>,
+        variant: Variant,
+        count: u64,
+        describe: impl FnOnce() -> Option<Pending>,
+    ) {
+        let key = (witness.spot, cause, variant);
+        let before = match self.0.get_mut(&key) {
+            Some(entry) if !entry.yields_to(witness) => return entry.count += count,
+            known => known.map_or(0, |entry| entry.count),
+        };
+        if let Some(fault) = describe() {
+            self.0.insert(key, Entry { first: witness, fault, count: before + count });
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn absorb(&mut self, other: Faults) {
+        for ((_, cause, variant), entry) in other.0 {
+            self.note(entry.first, cause, variant, entry.count, || Some(entry.fault));
+        }
+    }
+
+    /// Takes out the faults that `chosen` picks by their spot and variant.
+    pub fn extract(&mut self, chosen: impl Fn(Spot, Variant) -> bool) -> Faults {
+        Faults(self.0.extract_if(|&(spot, _, variant), _| chosen(spot, variant)).collect())
+    }
+
+    /// In an order that does not depend on the schedule.
+    pub fn describe(&self, grid: &Grid) -> Vec<Fault> {
+        let sites = &grid.code.sites;
+        let mut entries: Vec<_> = self.0.iter().collect();
+        entries.sort_by_cached_key(|&(&(spot, _, variant), entry)| {
+            let race = match variant {
+                Variant::Race { other, kinds, excuse } => Some((excuse, sites.path(other), kinds)),
+                _ => None,
+            };
+            (race.is_some(), entry.first.block, sites.path(spot), race, entry.first.lane)
+        });
+        let fault = |entry: &Entry| match &entry.fault {
+            Pending::Cause(cause) => Fault { cause: cause.clone(), actor: grid.actor(entry.first), count: entry.count },
+            Pending::Complete(fault) => Fault { count: entry.count, ..fault.clone() },
+        };
+        entries.into_iter().map(|(_, entry)| fault(entry)).collect()
+    }
+}

@@ -1,0 +1,158 @@
+//! One launch: what all its blocks share, whichever host thread runs them.
+
+mod objects;
+mod output;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use cuvet_fault::{Actor, Cause, Fault};
+use parking_lot::Mutex;
+
+use crate::block::Shape;
+use crate::code::Code;
+use crate::faults::{Faults, Witness};
+use crate::footprint::Footprint;
+use crate::race::GridRaces;
+use crate::{Environment, Kernel, Launch, Memory, OutOfMemory, Outcome, Placement, simd};
+use output::Output;
+
+/// As on an H100.
+pub const MULTIPROCESSORS: u64 = 132;
+pub const CLOCK_MEGAHERTZ: u64 = 1980;
+/// The size and the barrier word that cooperative groups keep for a grid.
+const WORKSPACE_SIZE: u64 = 256;
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+
+pub struct Grid<'a> {
+    pub kernel: &'a Kernel,
+    pub code: &'a Code,
+    pub launch: &'a Launch,
+    pub memory: &'a Memory,
+    pub environment: &'a dyn Environment,
+    pub shape: Arc<Shape>,
+    /// Counts the launches of the process.
+    pub number: u64,
+    pub blocks: u64,
+    /// Zero unless the launch is cooperative.
+    pub workspace: u64,
+    pub vectorised: bool,
+    pub races: GridRaces,
+    /// The bases of the only regions that the kernel can write, if those are known.
+    writable: Option<Vec<u64>>,
+    aborted: AtomicBool,
+    output: Mutex<Output>,
+    started: Instant,
+    next_report: Mutex<Duration>,
+    finished_blocks: AtomicU64,
+    results: Mutex<(Faults, Footprint)>,
+}
+
+pub fn run(kernel: &Kernel, launch: &Launch, environment: &dyn Environment) -> Outcome {
+    let refuse = |what: &str| {
+        let fault = Fault { cause: Cause::Unsupported { what: what.into() }, actor: Actor::default(), count: 1 };
+        Outcome { faults: vec![fault], ..Outcome::default() }
+    };
+    let lanes = launch.block.iter().fold(1u64, |lanes, &size| lanes.saturating_mul(size.into()));
+    if !(1..=1024).contains(&lanes) || u64::from(launch.dynamic_shared) > crate::access::windows::MAX_SHARED_SIZE {
+        return refuse("a block larger than any GPU allows");
+    }
+    let outcome = Grid::new(kernel, launch, environment).and_then(|grid| {
+        let ran = worker::run_all(&grid);
+        grid.memory.free(grid.workspace);
+        ran.map(|()| grid.outcome())
+    });
+    outcome.unwrap_or_else(|OutOfMemory| refuse("a kernel whose state the host has no room for"))
+}
+
+impl<'a> Grid<'a> {
+    fn new(kernel: &'a Kernel, launch: &'a Launch, environment: &'a dyn Environment) -> Result<Grid<'a>, OutOfMemory> {
+        static LAUNCHES: AtomicU64 = AtomicU64::new(1);
+        let memory = &*kernel.image.memory;
+        let mut workspace = 0;
+        if launch.cooperative {
+            workspace = memory.allocate(WORKSPACE_SIZE, Placement::Device(launch.device))?;
+            memory.accept_zeros(workspace, WORKSPACE_SIZE).map_err(|_| OutOfMemory)?;
+        }
+        let mut grid = Grid {
+            kernel,
+            code: kernel.code(),
+            launch,
+            memory,
+            environment,
+            shape: kernel.shape(launch.block),
+            number: LAUNCHES.fetch_add(1, Relaxed),
+            blocks: launch.grid.iter().fold(1u64, |blocks, &size| blocks.saturating_mul(size.into())),
+            workspace,
+            vectorised: !launch.portable && simd::is_available(),
+            races: GridRaces::default(),
+            writable: None,
+            aborted: AtomicBool::new(false),
+            output: Mutex::default(),
+            started: Instant::now(),
+            next_report: Mutex::new(REPORT_INTERVAL),
+            finished_blocks: AtomicU64::new(0),
+            results: Mutex::default(),
+        };
+        grid.writable = launch.check_races.then(|| grid.find_writable()).flatten();
+        Ok(grid)
+    }
+
+    fn outcome(self) -> Outcome {
+        self.flush_output();
+        let (mut faults, footprint) = std::mem::take(&mut *self.results.lock());
+        let unchecked = self.races.conclude(&self, &mut faults);
+        let mut faults = faults.describe(&self);
+        // Threads that wait for one that failed an assertion have no fault of their own.
+        if faults.iter().any(|fault| matches!(fault.cause, Cause::Assert { .. })) {
+            faults.retain(|fault| !matches!(fault.cause, Cause::Deadlock { .. }));
+        }
+        Outcome { faults, footprint: footprint.describe(&self.code.sites), unchecked }
+    }
+
+    /// With races checked, blocks that communicate run on one thread, so that every run sees the same order.
+    pub fn is_serial(&self) -> bool {
+        self.launch.check_races && self.code.effects.communicates
+    }
+
+    #[inline]
+    pub fn block_index(&self, ordinal: u64) -> [u32; 3] {
+        let [width, height, _] = self.launch.grid.map(u64::from);
+        if ordinal < width {
+            return [ordinal as u32, 0, 0];
+        }
+        let row = ordinal / width;
+        [ordinal % width, row % height, row / height].map(|index| index as u32)
+    }
+
+    pub fn actor(&self, witness: Witness) -> Actor {
+        let thread = witness.lane.map(|lane| self.shape.thread(lane.into()));
+        Actor { stack: self.code.sites.stack(witness.spot), block: self.block_index(witness.block), thread }
+    }
+
+    /// No further block starts, and those that run stop soon.
+    pub fn abort(&self) {
+        self.aborted.store(true, Relaxed);
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.aborted.load(Relaxed)
+    }
+
+    /// In a long launch, passes on progress, text and faults now and then.
+    pub fn report_if_due(&self, faults: &mut Faults) {
+        let elapsed = self.started.elapsed();
+        if elapsed < REPORT_INTERVAL {
+            return;
+        }
+        let Some(mut due) = self.next_report.try_lock().filter(|due| elapsed >= **due) else { return };
+        *due = elapsed + REPORT_INTERVAL;
+        self.environment.report_progress(self.finished_blocks.load(Relaxed), self.blocks);
+        self.flush_output();
+        if !faults.is_empty() && self.environment.report_early(&faults.describe(self)) {
+            *faults = Faults::default();
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The objects of a launch, by address.
+
+use std::sync::Arc;
+
+use cuvet_fault::{Object, ObjectKind};
+
+use super::Grid;
+use crate::DEVICE_ADDRESSES;
+use crate::access::windows::{self, Window};
+use crate::memory::Region;
+use crate::memory::addresses::SHARED_WINDOW;
+
+/// An address this near to a region has strayed from it, whatever the kernel's arguments say.
+const NEAR: u64 = 1 << 20;
+/// How far a 32-bit index into an array of large elements can lead.
+const FAR: u64 = 1 << 37;
+
+impl Grid<'_> {
+    pub fn shared_size(&self, index: usize) -> u64 {
+        self.code.shared[index].size.unwrap_or(self.launch.dynamic_shared.into())
+    }
+
+    /// The index and generic address of the shared variable in a slot, or else of the nearest.
+    pub fn shared_variable(&self, slot: usize) -> Option<(usize, u64)> {
+        let index = slot.min(self.code.shared.len().checked_sub(1)?);
+        Some((index, SHARED_WINDOW + windows::shared_base(index)?))
+    }
+
+    pub fn argument(&self, index: usize) -> Option<&[u8]> {
+        let parameter = self.kernel.parameters().get(index)?;
+        self.launch.parameters.get(parameter.offset as usize..)?.get(..parameter.size as usize)
+    }
+
+    /// Each word of the arguments that could be a pointer, with the index of its parameter.
+    fn pointer_arguments(&self) -> impl Iterator<Item = (u32, u64)> {
+        let arguments =
+            (0..self.kernel.parameters().len()).filter_map(|index| Some((index as u32, self.argument(index)?)));
+        arguments
+            .flat_map(|(index, bytes)| bytes.as_chunks().0.iter().map(move |word| (index, u64::from_le_bytes(*word))))
+    }
+
+    /// The parameter that an address most likely came from.
+    pub fn parameter_near(&self, address: u64) -> Option<u32> {
+        let distance =
+            |pointer: u64| if pointer <= address { address - pointer } else { (pointer - address).saturating_mul(2) };
+        // A small number is a size, unless it is null.
+        let pointers = self.pointer_arguments().filter(|&(_, pointer)| pointer == 0 || pointer >= NEAR);
+        pointers
+            .min_by_key(|&(_, pointer)| distance(pointer))
+            .filter(|&(_, pointer)| distance(pointer) < 1 << 30)
+            .map(|(index, _)| index)
+    }
+
+    pub fn region_of(&self, address: u64) -> Option<Arc<Region>> {
+        let nearest = self.memory.find(address);
+        if !DEVICE_ADDRESSES.contains(&address)
+            || nearest.as_ref().is_some_and(|region| region.distance(address) < NEAR)
+        {
+            return nearest;
+        }
+        let passed = self.pointer_arguments().filter_map(|(_, pointer)| self.memory.find(pointer));
+        passed.filter(|region| region.distance(address) < FAR).min_by_key(|region| region.distance(address)).or(nearest)
+    }
+
+    /// The object that an address was derived from. For a wild address it is an empty one.
+    pub fn object_of(&self, address: u64) -> Object {
+        let found = match windows::window(address) {
+            Window::Shared(slot) => slot.and_then(|slot| self.shared_variable(slot)).map(|(index, base)| Object {
+                kind: self.code.shared[index].kind.clone(),
+                base,
+                size: self.shared_size(index),
+            }),
+            Window::Local { index, base } => self.code.locals.get(index).map(|local| Object {
+                kind: local.kind.clone(),
+                base,
+                size: local.size.unwrap_or(0),
+            }),
+            Window::Parameter(index) => self.argument(index).map(|bytes| Object {
+                kind: ObjectKind::Parameter(self.kernel.parameter_name(index).into()),
+                base: windows::parameter_base(index),
+                size: bytes.len() as u64,
+            }),
+            Window::Global => self.region_of(address).map(|region| {
+                let mut object = region.object();
+                if let ObjectKind::Allocation { parameter } = &mut object.kind {
+                    let passed = self.pointer_arguments().filter(|&(_, pointer)| region.distance(pointer) < NEAR);
+                    *parameter =
+                        passed.min_by_key(|&(_, pointer)| address.wrapping_sub(pointer)).map(|(index, _)| index);
+                }
+                object
+            }),
+        };
+        found.unwrap_or(Object { kind: ObjectKind::Allocation { parameter: None }, base: address, size: 0 })
+    }
+
+    pub(super) fn find_writable(&self) -> Option<Vec<u64>> {
+        let effects = &self.code.effects;
+        if effects.writes_anywhere {
+            return None;
+        }
+        let words = effects
+            .written_parameters
+            .iter()
+            .filter_map(|&offset| self.launch.parameters.get(offset as usize..)?.first_chunk());
+        let pointers = words.map(|word| u64::from_le_bytes(*word)).chain(effects.written_variables.iter().copied());
+        let regions: Vec<_> = pointers.filter_map(|pointer| self.memory.find(pointer)).collect();
+        // A pointer into one mapping may go on into the next.
+        regions.iter().all(|region| region.isolated).then(|| regions.iter().map(|region| region.base).collect())
+    }
+
+    /// A region that the kernel only reads cannot race.
+    pub fn may_race_on(&self, region: &Region) -> bool {
+        let writable = self.writable.as_ref().is_none_or(|bases| bases.contains(&region.base));
+        self.launch.check_races && writable && region.permissions.write != 0
+    }
+}

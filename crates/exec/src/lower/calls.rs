@@ -1,0 +1,159 @@
+//! Calls, and the entry and exit of a function.
+
+use cuvet_fault::Cause;
+use cuvet_ptx::{FunctionId, Instruction, Operand, Symbol, Type, VariableId};
+
+use super::routines::callees;
+use super::variables::Home;
+use super::{Lowered, Lowering, Unsupported, unknown};
+use crate::access::windows::MAX_DEPTH;
+use crate::code::{Call, Class, End, Reg, Regs};
+
+impl<'a> Lowering<'a> {
+    pub(super) fn enter_routine(&mut self) {
+        let function = self.scope.function;
+        let plan = &self.draft.routines[self.scope.routine as usize];
+        let linked = function.parameters.iter().zip(&plan.parameters).chain(function.returns.iter().zip(&plan.returns));
+        for (&id, &register) in linked {
+            let is_array = function.variables[id.index()].length.is_some();
+            self.scope.variables[id.index()] =
+                Some(if is_array { Home::Behind(register) } else { Home::Register(register) });
+            if let Some(named) = function.register_of(id) {
+                self.scope.registers[named.index()] = Some(register);
+            }
+        }
+        for (index, id) in function.parameters.iter().enumerate().filter(|_| function.is_kernel) {
+            self.scope.variables[id.index()] = Some(Home::KernelParameter(index));
+        }
+        if let Err(Unsupported(reason)) = self.count_depth().and_then(|()| self.open_frame()) {
+            self.stop(End::Unsupported(reason), &[]);
+        }
+    }
+
+    fn count_depth(&mut self) -> Lowered {
+        if self.scope.function.is_kernel {
+            let zero = self.constant(Class::Wide, 0);
+            let depths: Vec<Reg> = self.draft.routines.iter().filter_map(|plan| plan.depth).collect();
+            return depths.into_iter().try_for_each(|depth| self.copy(depth, zero));
+        }
+        let Some(depth) = self.change_depth(1)? else { return Ok(()) };
+        let overflow = self.new_block();
+        self.branch_if_equal(depth, MAX_DEPTH, overflow)?;
+        let body = std::mem::replace(&mut self.current, overflow);
+        self.abort(&[depth], |depth| Cause::StackOverflow { depth: depth as u32 });
+        self.current = body;
+        Ok(())
+    }
+
+    fn change_depth(&mut self, by: i64) -> Lowered<Option<Reg>> {
+        let Some(depth) = self.draft.routines[self.scope.routine as usize].depth else { return Ok(None) };
+        let by = self.constant(Class::Wide, by as u64);
+        self.compute("add.u64", depth, &[depth, by])?;
+        Ok(Some(depth))
+    }
+
+    pub(super) fn leave_routine(&mut self) {
+        match (self.change_depth(-1), self.draft.routines[self.scope.routine as usize].return_to) {
+            (Ok(_), Some(return_to)) => self.stop(End::Return, &[return_to]),
+            _ => self.stop(End::Exit, &[]),
+        }
+    }
+
+    pub(super) fn call(&mut self, instruction: &'a Instruction) -> Lowered {
+        let [Operand::List(results), callee, Operand::List(arguments), ..] = &instruction.operands[..] else {
+            return unknown();
+        };
+        let module = &*self.image.module;
+        if let &Operand::Symbol(Symbol::Function(id), _) = callee {
+            let function = &module.functions[id.index()];
+            if function.body.is_some() {
+                return self.call_routine(id, results, arguments);
+            }
+            let arguments = self.passed(id, &function.parameters, arguments)?;
+            let results = self.passed(id, &function.returns, results)?;
+            return self.call_system(&function.name, &results, &arguments);
+        }
+        // An indirect call compares its target with each function that it could be.
+        let target = self.source(callee, Type::U64)?;
+        let done = self.new_block();
+        for candidate in callees(module, self.scope.function, instruction) {
+            let matched = self.new_block();
+            self.branch_if_equal(target, self.image.function_address(candidate), matched)?;
+            let rest = std::mem::replace(&mut self.current, matched);
+            self.call_routine(candidate, results, arguments)?;
+            self.finish(End::Jump(done), &[], &[], rest);
+        }
+        self.abort(&[target], |target| Cause::BadCall { target });
+        self.current = done;
+        Ok(())
+    }
+
+    /// For each operand of a call, the register that holds a scalar or the address of an array.
+    fn passed(&mut self, callee: FunctionId, declared: &[VariableId], operands: &'a [Operand]) -> Lowered<Regs> {
+        if declared.len() != operands.len() {
+            return unknown();
+        }
+        let variables = &self.image.module.functions[callee.index()].variables;
+        let pass = |(declared, operand): (&VariableId, &'a Operand)| {
+            let declared = &variables[declared.index()];
+            match *operand {
+                Operand::Symbol(symbol @ Symbol::Variable(id), 0) => match (self.home(id), declared.length) {
+                    (Home::Register(value), None) => Ok(value),
+                    (_, Some(_)) => self.address_of(symbol, 0, Class::Wide),
+                    _ => unknown(),
+                },
+                _ if declared.length.is_none() => self.source(operand, declared.element),
+                _ => unknown(),
+            }
+        };
+        declared.iter().zip(operands).map(pass).collect()
+    }
+
+    fn call_routine(&mut self, id: FunctionId, results: &'a [Operand], arguments: &'a [Operand]) -> Lowered {
+        let function = &self.image.module.functions[id.index()];
+        let arguments = self.passed(id, &function.parameters, arguments)?;
+        let takes_results =
+            results.iter().all(|it| matches!(it, Operand::Register(_) | Operand::Symbol(Symbol::Variable(_), 0)));
+        let results = self.passed(id, &function.returns, results)?;
+        let routines = &self.draft.routines;
+        let Some(routine) = routines.iter().position(|plan| plan.function == id).filter(|_| takes_results) else {
+            return unknown();
+        };
+        let (callee, caller) = (&routines[routine], self.scope.routine);
+        let Some(return_to) = callee.return_to else { return unknown() };
+        let recursive = callee.rank == routines[caller as usize].rank;
+
+        let mut inward: Vec<(Reg, Reg)> = callee.parameters.iter().copied().zip(arguments).collect();
+        let mut outward = Vec::new();
+        for ((declared, &inner), outer) in function.returns.iter().zip(&callee.returns).zip(results) {
+            match function.variables[declared.index()].length {
+                Some(_) => inward.push((inner, outer)),
+                None => outward.push((outer, inner)),
+            }
+        }
+        inward.push((return_to, self.constant(Class::Narrow, self.draft.calls.len() as u64)));
+
+        if recursive {
+            self.set_aside(&mut inward)?;
+            self.custom(&[], &[], move |block, _| block.save_registers(caller));
+        }
+        inward.into_iter().try_for_each(|(to, from)| self.copy(to, from))?;
+        let resume = self.new_block();
+        self.draft.calls.push(Call { site: self.site, resume });
+        self.finish(End::Call { routine: routine as u32, resume }, &[], &[], resume);
+        if recursive {
+            self.set_aside(&mut outward)?;
+            self.custom(&[], &[], move |block, _| block.restore_registers(caller));
+        }
+        outward.into_iter().try_for_each(|(to, from)| self.copy(to, from))
+    }
+
+    /// Moves the sources of some copies into new registers, since caller and callee may share the old ones.
+    fn set_aside(&mut self, copies: &mut [(Reg, Reg)]) -> Lowered {
+        for (_, from) in copies {
+            let aside = self.temporary(self.class(*from));
+            self.copy(aside, std::mem::replace(from, aside))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Branches, and the ways a thread ends.
+
+use cuvet_fault::Cause;
+use cuvet_ptx::{Function, Instruction, LabelId, LabelKind, Operand, Type};
+use rustc_hash::FxHashSet;
+
+use super::operands::operand;
+use super::{Lowered, Lowering, unknown};
+use crate::code::{Class, End, Pc, Reg};
+
+/// The labels that code jumps to. Debug builds have many others, which would only cut blocks short.
+pub(super) fn branch_targets(function: &Function) -> FxHashSet<LabelId> {
+    let direct = function.instructions().flat_map(|it| &it.operands).filter_map(|operand| match operand {
+        Operand::Label(label) => Some(*label),
+        _ => None,
+    });
+    let tables = function.labels.iter().flat_map(|label| match &label.kind {
+        LabelKind::BranchTargets(targets) => &targets[..],
+        _ => &[],
+    });
+    direct.chain(tables.copied()).collect()
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn label(&mut self, label: LabelId) -> Pc {
+        let block = self.scope.labels[label.index()].unwrap_or_else(|| self.new_block());
+        *self.scope.labels[label.index()].insert(block)
+    }
+
+    pub(super) fn control(&mut self, instruction: &'a Instruction) -> Lowered {
+        match (instruction.opcode.as_str(), &instruction.operands[..]) {
+            ("bra", &[Operand::Label(label)]) => {
+                let target = self.label(label);
+                self.stop(End::Jump(target), &[]);
+            }
+            ("brx", &[_, Operand::Label(table)]) => {
+                let LabelKind::BranchTargets(targets) = &self.scope.function.labels[table.index()].kind else {
+                    return unknown();
+                };
+                let index = self.source(operand(instruction, 0)?, Type::U32)?;
+                let targets: Vec<Pc> = targets.iter().map(|&label| self.label(label)).collect();
+                for (case, target) in (0..).zip(targets) {
+                    self.branch_if_equal(index, case, target)?;
+                }
+                self.trap();
+            }
+            ("ret", []) => self.leave_routine(),
+            ("exit", []) => self.stop(End::Exit, &[]),
+            ("trap" | "brkpt", []) => self.trap(),
+            ("nanosleep", _) => self.custom(&[], &[], |block, _| block.spin.note_poll()),
+            _ => return unknown(),
+        }
+        Ok(())
+    }
+
+    pub(super) fn branch_if_equal(&mut self, value: Reg, case: u64, taken: Pc) -> Lowered {
+        let class = self.class(value);
+        let case = self.constant(class, case);
+        let equal = self.value(if class == Class::Wide { "setp.eq.u64" } else { "setp.eq.u32" }, &[value, case])?;
+        let other = self.new_block();
+        self.finish(End::Branch { taken, other }, &[], &[equal], other);
+        Ok(())
+    }
+
+    fn trap(&mut self) {
+        self.abort(&[], |_| Cause::Trap);
+    }
+
+    /// Ends the whole launch with a fault. `cause` gets the first source's value, if there is one.
+    pub(super) fn abort(&mut self, sources: &[Reg], cause: fn(u64) -> Cause) {
+        self.custom(&[], sources, move |block, step| {
+            for lane in block.active.clone().lanes() {
+                let cause = cause(step.sources.first().map_or(0, |&source| block.get(source, lane)));
+                block.fault(step.site, lane, cause);
+            }
+            block.grid.abort();
+        });
+        self.stop(End::Exit, &[]);
+    }
+}

@@ -1,0 +1,189 @@
+//! Loads, stores, atomics, fences and conversions between address spaces.
+
+use cuvet_fault::AccessKind;
+use cuvet_ptx::{Base, Instruction, Operand, Space, Symbol, Type};
+
+use super::operands::{operand, type_of};
+use super::variables::Home;
+use super::{Lowered, Lowering, Unsupported, unknown};
+use crate::code::{Access, Action, Atomic, Class, Order, Reg, Regs};
+use crate::memory::addresses::SHARED_WINDOW;
+
+/// The operand `[base+offset]`.
+#[derive(Clone, Copy)]
+pub struct Address {
+    pub base: Reg,
+    pub offset: i64,
+    pub shared: bool,
+}
+
+fn order_of(instruction: &Instruction) -> Order {
+    let named = instruction.modifiers.iter().find_map(|modifier| match modifier.as_str() {
+        "volatile" | "mmio" | "cv" => Some(Order::Volatile),
+        "relaxed" => Some(Order::Relaxed),
+        "acquire" => Some(Order::Acquire),
+        "release" => Some(Order::Release),
+        "acq_rel" => Some(Order::AcquireRelease),
+        _ => None,
+    });
+    named.unwrap_or(if matches!(instruction.opcode.as_str(), "atom" | "red") { Order::Legacy } else { Order::Weak })
+}
+
+impl<'a> Lowering<'a> {
+    /// `space` is the instruction's, or `None` for a generic address.
+    pub fn address(&mut self, operand: &Operand, space: Option<Space>) -> Lowered<Address> {
+        let &Operand::Address(base, mut offset) = operand else { return unknown() };
+        let mut shared = space == Some(Space::Shared);
+        let base = match base {
+            Base::Register(register) => match self.named_local(register, offset)? {
+                Some(address) => return Ok(Address { base: address, offset: 0, shared }),
+                None => self.register(register)?,
+            },
+            Base::Symbol(symbol) => {
+                shared = self.space_of(symbol) == Some(Space::Shared);
+                self.address_of(symbol, 0, if shared { Class::Narrow } else { Class::Wide })?
+            }
+            Base::Absolute => self.constant(Class::Wide, std::mem::take(&mut offset) as u64),
+        };
+        Ok(Address { base: self.resized(base, if shared { Class::Narrow } else { Class::Wide })?, offset, shared })
+    }
+
+    /// A plain access to `count` elements of type `ty`.
+    pub fn access(&mut self, kind: AccessKind, address: Address, ty: Type, count: usize) -> Lowered<Access> {
+        if ty == Type::Pred || ty.size() > 8 || !count.is_power_of_two() || count * ty.size() as usize > 32 {
+            return unknown();
+        }
+        self.draft.accesses += 1;
+        Ok(Access {
+            kind,
+            order: Order::Weak,
+            block_scope: false,
+            shared: address.shared,
+            signed: ty.is_signed(),
+            element: ty.size() as u8,
+            count: count as u8,
+            may_race: true,
+            index: self.draft.accesses - 1,
+            offset: address.offset,
+        })
+    }
+
+    fn access_of(
+        &mut self,
+        instruction: &Instruction,
+        kind: AccessKind,
+        address: Address,
+        count: usize,
+    ) -> Lowered<Access> {
+        let plain = self.access(kind, address, type_of(instruction)?, count)?;
+        Ok(Access { order: order_of(instruction), block_scope: instruction.has("cta"), ..plain })
+    }
+
+    /// The home and offset of an operand `[parameter+offset]`.
+    fn parameter(&mut self, address: &Operand) -> Option<(Home, i64)> {
+        let &Operand::Address(Base::Symbol(Symbol::Variable(id)), offset) = address else { return None };
+        (self.variable(id).space == Space::Param).then(|| (self.home(id), offset))
+    }
+
+    pub(super) fn load(&mut self, instruction: &'a Instruction) -> Lowered {
+        let (ty, from) = (type_of(instruction)?, operand(instruction, 1)?);
+        let results = self.results(operand(instruction, 0)?, ty)?;
+        let size = i64::from(ty.size()) * results.len() as i64;
+        match (self.parameter(from), &results[..]) {
+            (Some((Home::Register(value), 0)), &[result]) => self.copy_as(result, value, ty),
+            (Some((Home::KernelParameter(index), offset)), _)
+                if (0..=i64::from(self.parameters[index].size) - size).contains(&offset) && ty.size() <= 8 =>
+            {
+                for (element, &result) in (0..).zip(&results) {
+                    let offset = self.parameters[index].offset + offset as u32 + element * ty.size();
+                    self.emit(
+                        Action::Parameter { offset, size: ty.size() as u8, signed: ty.is_signed() },
+                        &[result],
+                        &[],
+                    );
+                }
+                Ok(())
+            }
+            _ => {
+                let address = self.address(from, instruction.space())?;
+                let access = self.access_of(instruction, AccessKind::Read, address, results.len())?;
+                self.emit(Action::Load(access), &results, &[address.base]);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn store(&mut self, instruction: &'a Instruction) -> Lowered {
+        if instruction.has("async") || instruction.has("bulk") {
+            return unknown();
+        }
+        let (ty, to) = (type_of(instruction)?, operand(instruction, 0)?);
+        let mut sources = self.sources(operand(instruction, 1)?, ty)?;
+        if let (Some((Home::Register(parameter), 0)), &[value]) = (self.parameter(to), &sources[..]) {
+            return self.copy(parameter, value);
+        }
+        let address = self.address(to, instruction.space())?;
+        let access = self.access_of(instruction, AccessKind::Write, address, sources.len())?;
+        sources.insert(0, address.base);
+        self.emit(Action::Store(access), &[], &sources);
+        Ok(())
+    }
+
+    pub(super) fn atomic(&mut self, instruction: &'a Instruction) -> Lowered {
+        let (ty, Some(update)) = (type_of(instruction)?, cuvet_isa::atomic(instruction)) else { return unknown() };
+        let first = usize::from(instruction.opcode == "atom");
+        let address = self.address(operand(instruction, first)?, instruction.space())?;
+        let values = self.sources(operand(instruction, first + 1)?, ty)?;
+        let swapped = if instruction.has("cas") { self.source(operand(instruction, first + 2)?, ty)? } else { Reg(0) };
+        let results = if first == 1 { self.results(operand(instruction, 0)?, ty)? } else { Regs::new() };
+        let atomic = Atomic {
+            update,
+            adds_integers: instruction.has("add") && !ty.is_float(),
+            exchanges: instruction.has("exch"),
+            validates: ["cas", "min", "max", "or", "and", "exch"].iter().any(|name| instruction.has(name)),
+        };
+        // A vector form is atomic only element by element.
+        for (element, &value) in values.iter().enumerate() {
+            let address =
+                Address { offset: address.offset.wrapping_add(element as i64 * i64::from(ty.size())), ..address };
+            let access = self.access_of(instruction, AccessKind::Atomic, address, 1)?;
+            let result = results.get(element..=element).unwrap_or_default();
+            self.emit(Action::Atomic(access, atomic), result, &[address.base, value, swapped]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn fence(&mut self, instruction: &Instruction) -> Lowered {
+        // A proxy fence orders views of memory that are one and the same here.
+        if !instruction.modifiers.iter().any(|modifier| modifier.starts_with("proxy")) {
+            self.emit(Action::Fence { block_scope: instruction.has("cta") }, &[], &[]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn convert_address(&mut self, instruction: &'a Instruction) -> Lowered {
+        let ty = type_of(instruction)?;
+        if ty != Type::U64 {
+            return Err(Unsupported("32-bit generic addresses".into()));
+        }
+        let from = self.source(operand(instruction, 1)?, ty)?;
+        let to = self.result(operand(instruction, 0)?, ty)?;
+        if instruction.space() != Some(Space::Shared) {
+            return self.copy(to, from);
+        }
+        let window = self.constant(Class::Wide, SHARED_WINDOW);
+        self.compute(if instruction.has("to") { "sub.u64" } else { "add.u64" }, to, &[from, window])
+    }
+
+    pub(super) fn test_space(&mut self, instruction: &'a Instruction) -> Lowered {
+        let Some(space) = instruction.space() else { return unknown() };
+        let address = self.source(operand(instruction, 1)?, Type::U64)?;
+        let result = self.result(operand(instruction, 0)?, Type::Pred)?;
+        self.custom(&[result], &[address], move |block, step| {
+            block.assign_each(step.results[0], |block, lane| {
+                block.lies_in(block.get(step.sources[0], lane), space).into()
+            });
+        });
+        Ok(())
+    }
+}

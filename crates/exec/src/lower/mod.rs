@@ -1,0 +1,262 @@
+//! Turns the PTX of a kernel and its callees into basic blocks of steps. Each family of instructions has its file.
+
+mod calls;
+mod compute;
+mod control;
+mod memory;
+mod operands;
+mod routines;
+mod special;
+mod sync;
+mod system;
+mod variables;
+
+use cuvet_ptx::{Function, FunctionId, Instruction, Statement, Symbol};
+use rustc_hash::FxHashMap;
+
+use crate::block::Block;
+use crate::code::{
+    Action, BlockRegisters, Call, Class, End, Life, Pc, PrivateVariable, Reg, RegInfo, Regs, Site, SiteId, Step,
+};
+use crate::kernel::Parameter;
+use crate::program::Image;
+pub use routines::RoutinePlan;
+use variables::Home;
+
+/// Why an instruction cannot run. If the text is empty, the instruction's name says it all.
+pub struct Unsupported(pub String);
+
+pub type Lowered<T = ()> = Result<T, Unsupported>;
+
+/// For a form of an instruction that is not known.
+pub fn unknown<T>() -> Lowered<T> {
+    Err(Unsupported(String::new()))
+}
+
+pub struct DraftBlock {
+    pub steps: Vec<Step>,
+    pub end: End,
+    pub last: Step,
+    pub routine: u32,
+}
+
+/// Code before the passes have ordered its blocks and packed its registers.
+pub struct Draft {
+    pub registers: Vec<RegInfo>,
+    pub constants: FxHashMap<(Class, u64), Reg>,
+    pub block_registers: BlockRegisters,
+    pub prologue: Vec<Step>,
+    pub blocks: Vec<DraftBlock>,
+    pub routines: Vec<RoutinePlan>,
+    pub calls: Vec<Call>,
+    pub sites: Vec<Site>,
+    pub shared: Vec<PrivateVariable>,
+    pub locals: Vec<PrivateVariable>,
+    pub accesses: u32,
+}
+
+pub struct Lowering<'a> {
+    pub image: &'a Image,
+    parameters: &'a [Parameter],
+    draft: Draft,
+    specials: FxHashMap<&'a str, Reg>,
+    /// The index in `draft.shared` of each shared variable, by routine for those that one declares.
+    shared: FxHashMap<(u32, Symbol), usize>,
+    scope: Scope<'a>,
+    /// The block that steps are added to.
+    current: Pc,
+    site: SiteId,
+}
+
+/// What the names of the function at hand stand for.
+struct Scope<'a> {
+    function: &'a Function,
+    routine: u32,
+    registers: Vec<Option<Reg>>,
+    labels: Vec<Option<Pc>>,
+    variables: Vec<Option<Home>>,
+    carry: Option<Reg>,
+    /// The registers that hold the address of a depot, which `-G` code reaches all its locals through.
+    frame_pointers: FxHashMap<cuvet_ptx::RegisterId, cuvet_ptx::VariableId>,
+    /// The index in `draft.locals` of the first of the function's source variables.
+    first_named_local: usize,
+}
+
+impl<'a> Scope<'a> {
+    fn new(function: &'a Function, routine: u32) -> Scope<'a> {
+        Scope {
+            function,
+            routine,
+            registers: vec![None; function.registers.len()],
+            labels: vec![None; function.labels.len()],
+            variables: vec![None; function.variables.len()],
+            carry: None,
+            frame_pointers: FxHashMap::default(),
+            first_named_local: 0,
+        }
+    }
+}
+
+pub fn lower(image: &Image, kernel: FunctionId, parameters: &[Parameter]) -> Draft {
+    let fixed = RegInfo { class: Class::Narrow, life: Life::Fixed, routine: 0 };
+    let draft = Draft {
+        registers: vec![fixed; 5],
+        constants: [((Class::Narrow, 0), Reg(0))].into_iter().collect(),
+        block_registers: BlockRegisters { index: [Reg(1), Reg(2), Reg(3)], multiprocessor: Reg(4) },
+        prologue: Vec::new(),
+        blocks: Vec::new(),
+        routines: Vec::new(),
+        calls: Vec::new(),
+        sites: Vec::new(),
+        shared: Vec::new(),
+        locals: Vec::new(),
+        accesses: 0,
+    };
+    let scope = Scope::new(&image.module.functions[kernel.index()], 0);
+    let (specials, shared) = Default::default();
+    let mut lowering = Lowering { image, parameters, draft, specials, shared, scope, current: 0, site: SiteId(0) };
+    lowering.plan_routines(kernel);
+    (0..lowering.draft.routines.len() as u32).for_each(|routine| lowering.routine(routine));
+    lowering.draft
+}
+
+impl<'a> Lowering<'a> {
+    fn routine(&mut self, routine: u32) {
+        let plan = &self.draft.routines[routine as usize];
+        let function = &self.image.module.functions[plan.function.index()];
+        self.current = plan.entry;
+        self.scope = Scope::new(function, routine);
+        self.move_to(function.instructions().find_map(|instruction| instruction.location));
+        self.enter_routine();
+        let targets = control::branch_targets(function);
+        for statement in function.body.iter().flatten() {
+            match statement {
+                Statement::Label(label) if targets.contains(label) => {
+                    let target = self.label(*label);
+                    self.finish(End::Jump(target), &[], &[], target);
+                }
+                Statement::Instruction(instruction) => self.guarded(instruction),
+                Statement::Label(_) | Statement::Pragma(_) => {}
+            }
+        }
+        self.leave_routine();
+    }
+
+    /// Starts a new site. Line 0 marks code that the compiler made up, which keeps the line before it.
+    fn move_to(&mut self, location: Option<cuvet_ptx::LocationId>) {
+        let routine = self.scope.routine;
+        let before = self.draft.sites.last().filter(|site| site.routine == routine).and_then(|site| site.location);
+        let known =
+            |id: &cuvet_ptx::LocationId| self.image.module.locations.get(id.index()).is_some_and(|it| it.line != 0);
+        let function = self.draft.routines[routine as usize].function;
+        self.site = SiteId(self.draft.sites.len() as u32);
+        self.draft.sites.push(Site { function, routine, location: location.filter(known).or(before) });
+    }
+
+    /// A guard becomes a branch around the instruction, so no step needs a mask of its own.
+    fn guarded(&mut self, instruction: &'a Instruction) {
+        self.move_to(instruction.location);
+        let skip = instruction.guard.map(|guard| {
+            let (body, skip) = (self.new_block(), self.new_block());
+            let (taken, other) = if guard.negated { (skip, body) } else { (body, skip) };
+            let end = match self.register(guard.predicate) {
+                Ok(predicate) if self.class(predicate) == Class::Pred => (End::Branch { taken, other }, predicate),
+                _ => (End::Unsupported("a guard that is no predicate".into()), Reg(0)),
+            };
+            self.finish(end.0, &[], &[end.1], body);
+            skip
+        });
+        if let Err(Unsupported(reason)) = self.instruction(instruction) {
+            let name = || format!("the PTX instruction `{}`", instruction.mnemonic());
+            self.stop(End::Unsupported(if reason.is_empty() { name() } else { reason }), &[]);
+        }
+        if let Some(skip) = skip {
+            self.finish(End::Jump(skip), &[], &[], skip);
+        }
+    }
+
+    fn instruction(&mut self, instruction: &'a Instruction) -> Lowered {
+        match instruction.opcode.as_str() {
+            "ld" | "ldu" => self.load(instruction),
+            "st" => self.store(instruction),
+            "atom" | "red" => self.atomic(instruction),
+            "cvta" => self.convert_address(instruction),
+            "isspacep" => self.test_space(instruction),
+            "membar" | "fence" => self.fence(instruction),
+            "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" | "nanosleep" => self.control(instruction),
+            "call" => self.call(instruction),
+            "bar" | "barrier" => self.barrier(instruction),
+            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.warp(instruction),
+            // Hints to caches and profilers change no result. Launches never overlap their predecessors here.
+            "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" | "griddepcontrol" | "setmaxnreg" => {
+                Ok(())
+            }
+            "createpolicy" => {
+                let policy = self.result(operands::operand(instruction, 0)?, cuvet_ptx::Type::B64)?;
+                let none = self.constant(self.class(policy), 0);
+                self.copy(policy, none)
+            }
+            _ => self.arithmetic(instruction),
+        }
+    }
+
+    pub fn new_block(&mut self) -> Pc {
+        let last = Step { action: Action::None, results: Regs::new(), sources: Regs::new(), site: self.site };
+        self.draft.blocks.push(DraftBlock { steps: Vec::new(), end: End::Exit, last, routine: self.scope.routine });
+        self.draft.blocks.len() as Pc - 1
+    }
+
+    /// Ends the current block, and goes on in `next`.
+    pub fn finish(&mut self, end: End, results: &[Reg], sources: &[Reg], next: Pc) {
+        let block = &mut self.draft.blocks[self.current as usize];
+        block.end = end;
+        block.last = Step { action: Action::None, results: results.into(), sources: sources.into(), site: self.site };
+        self.current = next;
+    }
+
+    /// Ends the current block in a way that never falls through.
+    pub fn stop(&mut self, end: End, sources: &[Reg]) {
+        let unreachable = self.new_block();
+        self.finish(end, &[], sources, unreachable);
+    }
+
+    pub fn emit(&mut self, action: Action, results: &[Reg], sources: &[Reg]) {
+        let step = Step { action, results: results.into(), sources: sources.into(), site: self.site };
+        self.draft.blocks[self.current as usize].steps.push(step);
+    }
+
+    pub fn custom(
+        &mut self,
+        results: &[Reg],
+        sources: &[Reg],
+        effect: impl Fn(&mut Block, &Step) + Send + Sync + 'static,
+    ) {
+        self.emit(Action::Custom(Box::new(effect)), results, sources);
+    }
+
+    fn new_register(&mut self, class: Class, life: Life, routine: u32) -> Reg {
+        self.draft.registers.push(RegInfo { class, life, routine });
+        Reg(self.draft.registers.len() as u32 - 1)
+    }
+
+    pub fn temporary(&mut self, class: Class) -> Reg {
+        self.new_register(class, Life::Routine, self.scope.routine)
+    }
+
+    pub fn constant(&mut self, class: Class, value: u64) -> Reg {
+        let value = match class {
+            Class::Pred => u64::from(value != 0),
+            Class::Narrow => value & u64::from(u32::MAX),
+            Class::Wide => value,
+        };
+        if let Some(&known) = self.draft.constants.get(&(class, value)) {
+            return known;
+        }
+        let register = self.new_register(class, Life::Fixed, 0);
+        *self.draft.constants.entry((class, value)).or_insert(register)
+    }
+
+    pub fn class(&self, register: Reg) -> Class {
+        self.draft.registers[register.index()].class
+    }
+}

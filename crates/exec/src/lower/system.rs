@@ -1,0 +1,20 @@
+//! Calls of the functions that CUDA provides to device code.
+
+use super::{Lowered, Lowering, Unsupported};
+use crate::code::{End, Reg};
+use crate::printf;
+
+impl Lowering<'_> {
+    /// Results and arguments are scalars, or the addresses of arrays.
+    pub(super) fn call_system(&mut self, name: &str, results: &[Reg], arguments: &[Reg]) -> Lowered {
+        match (name, arguments.len()) {
+            ("vprintf", 2) => self.custom(results, arguments, printf::print),
+            ("__assertfail", 5) => {
+                self.custom(&[], arguments, printf::fail_assertion);
+                self.stop(End::Exit, &[]);
+            }
+            _ => return Err(Unsupported(format!("the device function `{name}`"))),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! Where each variable lives, and its address.
+
+use cuvet_fault::ObjectKind;
+use cuvet_ptx::{Instruction, Operand, RegisterId, Space, Symbol, Variable, VariableId};
+
+use super::{Lowered, Lowering, Unsupported, unknown};
+use crate::access::windows;
+use crate::code::{Class, PrivateVariable, Reg};
+
+/// The shared memory that CUDA sets aside for cooperative groups.
+const RESERVED_SHARED: u64 = 1024;
+
+#[derive(Clone, Copy)]
+pub(super) enum Home {
+    /// A scalar argument or result of a call.
+    Register(Reg),
+    /// An array argument or result. It stays in the caller's frame, and the register holds its address.
+    Behind(Reg),
+    /// An index into the code's locals.
+    Local(usize),
+    KernelParameter(usize),
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn variable(&self, id: VariableId) -> &'a Variable {
+        &self.scope.function.variables[id.index()]
+    }
+
+    /// The home of a variable in local or parameter space.
+    pub(super) fn home(&mut self, id: VariableId) -> Home {
+        let variable = self.variable(id);
+        let home = self.scope.variables[id.index()].unwrap_or_else(|| match variable.space {
+            Space::Param if variable.length.is_none() => Home::Register(self.temporary(Class::of(variable.element))),
+            Space::Param => {
+                Home::Local(self.new_local(ObjectKind::Parameter(variable.name.to_string()), variable.size()))
+            }
+            _ => Home::Local(
+                self.new_local(ObjectKind::LocalFrame(self.scope.function.name.to_string()), variable.size()),
+            ),
+        });
+        *self.scope.variables[id.index()].insert(home)
+    }
+
+    fn new_local(&mut self, kind: ObjectKind, size: u64) -> usize {
+        self.draft.locals.push(PrivateVariable { kind, size: Some(size) });
+        self.draft.locals.len() - 1
+    }
+
+    /// Makes the function's local variables, and marks them uninitialised on each entry.
+    pub(super) fn open_frame(&mut self) -> Lowered {
+        let function = self.scope.function;
+        let first = self.draft.locals.len();
+        for (id, _) in (0..).map(VariableId).zip(&function.variables).filter(|(_, it)| it.space == Space::Local) {
+            self.home(id);
+        }
+        self.find_frame_pointers();
+        self.scope.first_named_local = self.draft.locals.len();
+        for local in &function.locals {
+            self.new_local(ObjectKind::LocalVariable(local.name.to_string()), local.size);
+        }
+        let addresses = (first..self.draft.locals.len()).map(|local| self.local_address(local, 0));
+        let addresses = addresses.collect::<Lowered<Vec<Reg>>>()?;
+        if !addresses.is_empty() {
+            self.custom(&[], &addresses, |block, step| {
+                step.sources.iter().for_each(|&local| block.forget_local(local))
+            });
+        }
+        Ok(())
+    }
+
+    /// Unoptimised code reaches each local as `%SP` plus a literal, so each can be an object of its own.
+    /// Any other use of `%SP` would see stale bytes, so then the depot stays whole.
+    fn find_frame_pointers(&mut self) {
+        let function = self.scope.function;
+        let pointers = &mut self.scope.frame_pointers;
+        for instruction in function.instructions().take_while(|_| !function.locals.is_empty()) {
+            let is_pointer = |operand: &Operand| matches!(operand, Operand::Register(it) if pointers.contains_key(it));
+            match (instruction.opcode.as_str(), &instruction.operands[..]) {
+                ("mov", [Operand::Register(to), Operand::Symbol(Symbol::Variable(depot), 0)])
+                    if function.locals.iter().any(|local| local.depot == *depot) =>
+                {
+                    pointers.insert(*to, *depot);
+                }
+                ("cvta", [Operand::Register(to), Operand::Register(from)]) if pointers.contains_key(from) => {
+                    pointers.insert(*to, pointers[from]);
+                }
+                ("add", [to, _, Operand::Int(_)]) if !is_pointer(to) => {}
+                (_, operands) if operands.iter().any(is_pointer) => return pointers.clear(),
+                _ => {}
+            }
+        }
+    }
+
+    /// The address that a frame pointer plus an offset stands for, if that lies in a source variable.
+    pub(super) fn named_local(&mut self, pointer: RegisterId, offset: i64) -> Lowered<Option<Reg>> {
+        let Some(&depot) = self.scope.frame_pointers.get(&pointer) else { return Ok(None) };
+        let locals = self.scope.function.locals.iter().map(|it| (it, (offset as u64).wrapping_sub(it.offset)));
+        let found = locals.enumerate().find(|(_, (local, inside))| local.depot == depot && *inside < local.size);
+        found
+            .map(|(index, (_, inside))| self.local_address(self.scope.first_named_local + index, inside as i64))
+            .transpose()
+    }
+
+    /// Lowers `add to, %SP, offset`, and says whether the instruction was that.
+    pub(super) fn address_of_named_local(&mut self, instruction: &Instruction) -> Lowered<bool> {
+        if let [Operand::Register(to), Operand::Register(pointer), Operand::Int(offset)] = instruction.operands[..]
+            && instruction.opcode == "add"
+            && let Some(address) = self.named_local(pointer, offset)?
+        {
+            let to = self.register(to)?;
+            return self.copy(to, address).map(|()| true);
+        }
+        Ok(false)
+    }
+
+    fn local_address(&mut self, local: usize, offset: i64) -> Lowered<Reg> {
+        let size = self.draft.locals[local].size.unwrap_or(0);
+        let base = windows::local_base(local, size).ok_or_else(|| Unsupported("this much local memory".into()))?;
+        let address = self.constant(Class::Wide, base.wrapping_add_signed(offset));
+        match self.draft.routines[self.scope.routine as usize].depth {
+            Some(depth) => {
+                let stride = self.constant(Class::Wide, windows::LOCAL_DEPTH_STRIDE);
+                self.value("mad.lo.u64", &[depth, stride, address])
+            }
+            None => Ok(address),
+        }
+    }
+
+    /// The space that a symbol lies in. `None` for a function.
+    pub(super) fn space_of(&self, symbol: Symbol) -> Option<Space> {
+        Some(self.declaration(symbol)?.space)
+    }
+
+    fn declaration(&self, symbol: Symbol) -> Option<&'a Variable> {
+        match symbol {
+            Symbol::Global(id) => Some(&self.image.module.variables[id.index()]),
+            Symbol::Variable(id) => Some(self.variable(id)),
+            Symbol::Function(_) => None,
+        }
+    }
+
+    /// A shared variable has a 32-bit address in its own space. For all else, the address is the generic one.
+    pub(super) fn address_of(&mut self, symbol: Symbol, offset: i64, class: Class) -> Lowered<Reg> {
+        let base = match (symbol, self.declaration(symbol)) {
+            (_, Some(variable)) if variable.space == Space::Shared => self.shared_address(symbol, variable)?,
+            _ if class != Class::Wide => return Err(Unsupported("32-bit addresses outside shared memory".into())),
+            (Symbol::Function(id), _) => self.image.function_address(id),
+            (Symbol::Global(id), _) => self.image.variable_address(id).ok_or_else(|| {
+                Unsupported(format!("`{}`, which no module defines", self.image.module.variables[id.index()].name))
+            })?,
+            (Symbol::Variable(id), _) if matches!(self.variable(id).space, Space::Global | Space::Const) => {
+                return Err(Unsupported("a global variable that is declared inside a function".into()));
+            }
+            (Symbol::Variable(id), _) => match self.home(id) {
+                Home::KernelParameter(index) => windows::parameter_base(index),
+                Home::Local(local) => return self.local_address(local, offset),
+                Home::Behind(address) => {
+                    let offset = self.constant(Class::Wide, offset as u64);
+                    return self.value("add.u64", &[address, offset]);
+                }
+                Home::Register(_) => return unknown(),
+            },
+        };
+        Ok(self.constant(class, base.wrapping_add_signed(offset)))
+    }
+
+    fn shared_address(&mut self, symbol: Symbol, variable: &Variable) -> Lowered<u64> {
+        let name = variable.name.to_string();
+        if variable.length == Some(0) {
+            // All `extern __shared__` arrays are one.
+            let known = self.draft.shared.iter().position(|known| known.size.is_none());
+            let index = known.unwrap_or_else(|| self.new_shared(ObjectKind::DynamicShared(name), None));
+            return shared_base(index);
+        }
+        let key = (if matches!(symbol, Symbol::Variable(_)) { self.scope.routine } else { 0 }, symbol);
+        let known = self.shared.get(&key).copied();
+        let index = known.unwrap_or_else(|| self.new_shared(ObjectKind::SharedVariable(name), Some(variable.size())));
+        self.shared.insert(key, index);
+        if variable.size() > windows::MAX_SHARED_SIZE {
+            return Err(Unsupported("this much shared memory".into()));
+        }
+        shared_base(index)
+    }
+
+    pub(super) fn reserved_shared_address(&mut self) -> Lowered<u64> {
+        let kind = ObjectKind::SharedVariable("reserved".into());
+        let known = self.draft.shared.iter().position(|known| known.kind == kind);
+        shared_base(known.unwrap_or_else(|| self.new_shared(kind, Some(RESERVED_SHARED))))
+    }
+
+    fn new_shared(&mut self, kind: ObjectKind, size: Option<u64>) -> usize {
+        self.draft.shared.push(PrivateVariable { kind, size });
+        self.draft.shared.len() - 1
+    }
+}
+
+fn shared_base(index: usize) -> Lowered<u64> {
+    windows::shared_base(index).ok_or_else(|| Unsupported("this many shared variables".into()))
+}

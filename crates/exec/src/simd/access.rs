@@ -1,0 +1,331 @@
+//! Memory steps whose lanes all use one object, validly: one check serves them all. Any other goes lane by lane.
+
+use std::arch::x86_64::*;
+
+use cuvet_fault::AccessKind;
+
+use super::handlers;
+use super::lanes::{Narrow, Wide, halves, source};
+use crate::access::{Owner, Places, Realm, Target, extend, generic_address};
+use crate::block::{Block, Form, Linear, Mask, bits};
+use crate::code::{Access, Action, Class, Op, Reg};
+
+/// The place of an access with a linear address, if all active lanes stay inside the target.
+#[inline(always)]
+fn linear_places(block: &Block, access: &Access, address: Linear, target: &Target) -> Option<Linear> {
+    let size = access.size();
+    let start = if access.shared {
+        // The sum wraps at 32 bits, and variables lie low enough for the offset to be small if it is right.
+        (address.base.wrapping_add_signed(access.offset) as u32).wrapping_sub(target.base as u32) as i32 as u64
+    } else {
+        address.base.wrapping_add_signed(access.offset).wrapping_sub(target.base)
+    };
+    let (below, above) = address.spread(&block.extent);
+    let lowest = start.wrapping_add_signed(below);
+    let aligned = (start.wrapping_add(target.base) | address.dx | address.dy) & (size - 1) == 0;
+    if !(address.is_gentle() & aligned & (lowest < target.size)
+        && (above - below) as u64 + size <= target.size - lowest)
+    {
+        return None;
+    }
+    let places = Linear { base: start.wrapping_add(target.first), ..address };
+    Some(if target.lane_stride == 0 { places } else { places.plus(block.shape.per_lane(target.lane_stride)) })
+}
+
+/// Lists each lane's offset, if all active lanes stay inside the target. Gives the origin of the list.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+fn listed_places(block: &mut Block, access: &Access, address: Reg, target: &Target) -> Option<u64> {
+    let size = access.size();
+    // Offsets have 32 bits, so in a huge object they count from near the first lane's.
+    let skipped = if target.size >> 32 == 0 {
+        0
+    } else {
+        let first = generic_address(block.get(address, block.active.span().0), access).wrapping_sub(target.base);
+        first.min(target.size).saturating_sub(1 << 31) & !31
+    };
+    let limit =
+        (target.size - skipped).checked_sub(size).filter(|_| target.base & (size - 1) == 0)?.min(u32::MAX.into());
+    let shift = (access.offset as u64).wrapping_sub(target.base + skipped);
+    let (limit, misaligned) = (_mm256_set1_epi32(limit as i32), _mm256_set1_epi32(size as i32 - 1));
+    let stride = _mm256_set1_epi32(target.lane_stride as i32);
+    let addresses = if access.shared { source::<Narrow>(block, address) } else { source::<Wide>(block, address) };
+    let listed = block.offsets.listed.as_mut_ptr().cast::<Narrow>();
+    for warp in block.active.warps() {
+        let mut good = 0;
+        for group in 0..4 {
+            // SAFETY: lowering gives shared accesses a narrow address and all others a wide one.
+            let (offsets, high) = unsafe {
+                if access.shared {
+                    (
+                        _mm256_add_epi32(
+                            addresses.warp::<Narrow>(warp).add(group).read(),
+                            _mm256_set1_epi32(shift as i32),
+                        ),
+                        _mm256_setzero_si256(),
+                    )
+                } else {
+                    let ([first, second], shift) =
+                        (addresses.warp::<Wide>(warp).add(group).read(), _mm256_set1_epi64x(shift as i64));
+                    halves([_mm256_add_epi64(first, shift), _mm256_add_epi64(second, shift)])
+                }
+            };
+            let excess = _mm256_xor_si256(_mm256_min_epu32(offsets, limit), offsets);
+            let faults = _mm256_or_si256(_mm256_or_si256(high, excess), _mm256_and_si256(offsets, misaligned));
+            good |= (_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(faults, _mm256_setzero_si256())))
+                as u32)
+                << (group * 8);
+            let offsets = if target.lane_stride == 0 {
+                offsets
+            } else {
+                let lanes = _mm256_add_epi32(
+                    _mm256_set1_epi32((warp * 32 + group * 8) as i32),
+                    _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+                );
+                _mm256_add_epi32(offsets, _mm256_mullo_epi32(lanes, stride))
+            };
+            // SAFETY: the list is aligned and has room for all warps.
+            unsafe { listed.add(warp * 4 + group).write(offsets) };
+        }
+        if block.active.word(warp) & !good != 0 {
+            return None;
+        }
+    }
+    Some(target.first + skipped)
+}
+
+/// Checks an access and shows it to the other checks. `None` leaves all of that to the portable path.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn locate<'b>(block: &mut Block, op: &Op, access: &Access) -> Option<(&'b Target, Places)> {
+    // SAFETY: the table stays in place while the block lives, and only `retarget` changes this entry meanwhile.
+    let target = unsafe { &(*block.objects.recent.as_ptr().add(access.index as usize)).target };
+    let linear = block.regs.linear(op.a).and_then(|address| linear_places(block, access, address, target));
+    let (target, places) = match linear {
+        Some(places) => (target, Places::Linear(places)),
+        None => retarget(block, op, access)?,
+    };
+    if block.is_observed(access, target) {
+        observe(block, op, access, target, places);
+    }
+    Some((target, places))
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline(never)]
+fn retarget<'b>(block: &mut Block, op: &Op, access: &Access) -> Option<(&'b Target, Places)> {
+    let first = generic_address(block.get(op.a, block.active.span().0), access);
+    if !block.objects.recent[access.index as usize].target.holds(first, 1) {
+        let Owner::Usable(target @ Target { lasting: true, .. }) = block.owner(first, access.kind) else { return None };
+        block.remember(access.index, &target);
+    }
+    // SAFETY: as in `locate`.
+    let target = unsafe { &(*block.objects.recent.as_ptr().add(access.index as usize)).target };
+    if access.shared && target.realm != Realm::Shared {
+        return None;
+    }
+    match block.regs.linear(op.a).and_then(|address| linear_places(block, access, address, target)) {
+        Some(places) => Some((target, Places::Linear(places))),
+        None => Some((target, Places::Listed(listed_places(block, access, op.a, target)?))),
+    }
+}
+
+/// The active lanes, for calls that also need the block.
+#[inline(always)]
+fn active<'b>(block: &Block) -> &'b Mask {
+    // SAFETY: only the scheduler changes the mask, and never during a step.
+    unsafe { &*std::ptr::from_ref(&block.active) }
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline(never)]
+fn observe(block: &mut Block, op: &Op, access: &Access, target: &Target, places: Places) {
+    block.observe(&op.step, access, target, places, active(block));
+}
+
+/// Moves the data of any checked access, through a list of offsets.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline(never)]
+fn transfer(block: &mut Block, op: &Op, access: &Access, target: &Target, places: Places) {
+    let move_listed = |block: &mut Block, origin, lanes: &Mask| {
+        for &result in &op.step.results {
+            if block.is_protected(result) || lanes.count() != block.active.count() {
+                block.regs.spill(result);
+            }
+        }
+        // SAFETY: `locate` has checked all of these places.
+        unsafe { block.transfer(&op.step, access, target, origin, lanes) };
+    };
+    let linear = match places {
+        Places::Listed(origin) => return move_listed(block, origin, active(block)),
+        Places::Linear(linear) => linear,
+    };
+    let (below, above) = linear.spread(&block.extent);
+    if (above - below) >> 32 != 0 {
+        for lane in active(block).lanes() {
+            block.offsets.listed[lane] = 0;
+            move_listed(block, linear.at(block.shape, lane), &Mask::of_lane(lane));
+        }
+        return;
+    }
+    let (shape, start) = (block.shape, (below as u32).wrapping_neg());
+    for warp in block.active.warps() {
+        let lanes = warp * 32..warp * 32 + 32;
+        let places = shape.columns[lanes.clone()].iter().zip(&shape.rows[lanes.clone()]);
+        for (offset, (&column, &row)) in block.offsets.listed[lanes].iter_mut().zip(places) {
+            *offset = start
+                .wrapping_add((linear.dx as u32).wrapping_mul(column))
+                .wrapping_add((linear.dy as u32).wrapping_mul(row));
+        }
+    }
+    move_listed(block, linear.base.wrapping_add_signed(below), active(block));
+}
+
+/// Whether an access moves one whole register, and each group of eight lanes starts where a formula says.
+#[inline(always)]
+fn moves_rows(block: &Block, access: &Access, register: Reg, places: Linear) -> bool {
+    let element = if block.regs.slot(register).class == Class::Wide { 8 } else { 4 };
+    access.count == 1
+        && access.element == element
+        && (block.shape.regular || block.shape.is_flat(places) && block.shape.lanes % 32 == 0)
+}
+
+/// Calls `group` with the lane and memory of each eight lanes of the full warps, and `single` for all other lanes.
+#[inline(always)]
+fn each_group(
+    block: &Block,
+    data: *mut u8,
+    places: Linear,
+    group: impl Fn(usize, *mut u8),
+    single: impl Fn(usize, *mut u8),
+) {
+    let shape = block.shape;
+    let at = |lane: usize| data.wrapping_add(places.at(shape, lane) as usize);
+    let from_first = |lane: usize| at(lane).addr().wrapping_sub(at(0).addr());
+    let steps = [0, from_first(8), from_first(16), from_first(24)];
+    for warp in block.active.warps() {
+        match block.active.word(warp) {
+            u32::MAX => {
+                let first = at(warp * 32);
+                for (index, step) in steps.into_iter().enumerate() {
+                    group(warp * 32 + index * 8, first.wrapping_add(step));
+                }
+            }
+            word => bits(word).for_each(|bit| single(warp * 32 + bit, at(warp * 32 + bit))),
+        }
+    }
+}
+
+/// `T` is an element, and `V` eight of them.
+///
+/// # Safety
+/// The places must be checked, with a `dx` of nothing or one element, and the register's class must be that of `T`.
+#[inline(always)]
+unsafe fn load_rows<T: Copy, V>(block: &mut Block, result: Reg, data: *mut u8, places: Linear, splat: impl Fn(T) -> V) {
+    if block.is_protected(result) {
+        block.regs.spill_rarely(result);
+    }
+    let slot = block.regs.slot_mut(result);
+    slot.form = Form::Lanes;
+    let to = slot.data.cast::<T>();
+    // SAFETY: the caller vouches for the places, and the array is aligned and has all lanes.
+    unsafe {
+        let single = |lane: usize, from: *mut u8| to.add(lane).write(from.cast::<T>().read_unaligned());
+        if places.dx == 0 {
+            each_group(
+                block,
+                data,
+                places,
+                |lane, from| to.add(lane).cast::<V>().write(splat(from.cast::<T>().read_unaligned())),
+                single,
+            );
+        } else {
+            each_group(
+                block,
+                data,
+                places,
+                |lane, from| to.add(lane).cast::<V>().write(from.cast::<V>().read_unaligned()),
+                single,
+            );
+        }
+    }
+}
+
+/// # Safety
+/// As for [`load_rows`], with a `dx` of one element.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+unsafe fn store_rows<T, V>(block: &mut Block, value: Reg, data: *mut u8, places: Linear) {
+    let values = source::<V>(block, value);
+    // SAFETY: as in `load_rows`.
+    unsafe {
+        let from = |lane: usize| values.warp::<V>(lane / 32).cast::<T>().add(lane % 32);
+        let group = |lane: usize, to: *mut u8| to.cast::<V>().write_unaligned(from(lane).cast::<V>().read());
+        each_group(block, data, places, group, |lane, to| to.cast::<T>().write_unaligned(from(lane).read()));
+    }
+}
+
+handlers! {
+    fn load(block, op) {
+        let Action::Load(access) = &op.step.action else { return };
+        let Some((target, places)) = locate(block, op, access) else { return block.access_by_lane(&op.step, access) };
+        match places {
+            Places::Linear(linear) if linear.is_uniform() && (access.count == 1 || !access.order.is_strong()) => {
+                for (index, &result) in op.step.results.iter().enumerate() {
+                    let from = target.data.wrapping_add(linear.base as usize + index * usize::from(access.element));
+                    // SAFETY: `locate` has checked the place.
+                    let value = unsafe {
+                        match access.element {
+                            1 => from.read().into(),
+                            2 => from.cast::<u16>().read_unaligned().into(),
+                            4 => from.cast::<u32>().read_unaligned().into(),
+                            _ => from.cast::<u64>().read_unaligned(),
+                        }
+                    };
+                    block.assign(result, extend(value, access.element, access.signed));
+                }
+            }
+            // Eight lanes across two rows are one run only if they all move on.
+            Places::Linear(linear) if (linear.dx == access.size() || linear.dx == 0 && block.shape.regular) && moves_rows(block, access, op.d, linear) => {
+                // SAFETY: `locate` has checked the places, and `moves_rows` the class.
+                unsafe {
+                    if access.element == 4 {
+                        load_rows(block, op.d, target.data, linear, |value: i32| _mm256_set1_epi32(value));
+                    } else {
+                        load_rows(block, op.d, target.data, linear, |value: i64| [_mm256_set1_epi64x(value); 2]);
+                    }
+                }
+            }
+            _ => transfer(block, op, access, target, places),
+        }
+    }
+
+    fn store(block, op) {
+        let Action::Store(access) = &op.step.action else { return };
+        let Some((target, places)) = locate(block, op, access) else { return block.access_by_lane(&op.step, access) };
+        debug_assert_eq!(access.kind, AccessKind::Write);
+        match places {
+            Places::Linear(linear) if linear.dx == access.size() && moves_rows(block, access, op.b, linear) => {
+                if target.realm != Realm::Thread {
+                    block.spin.note_progress();
+                }
+                // SAFETY: as in `load`.
+                unsafe {
+                    if access.element == 4 {
+                        store_rows::<u32, Narrow>(block, op.b, target.data, linear);
+                    } else {
+                        store_rows::<u64, Wide>(block, op.b, target.data, linear);
+                    }
+                }
+            }
+            _ => transfer(block, op, access, target, places),
+        }
+    }
+
+    fn atomic(block, op) {
+        let Action::Atomic(access, _) = &op.step.action else { return };
+        match locate(block, op, access) {
+            Some((target, places)) => transfer(block, op, access, target, places),
+            None => block.access_by_lane(&op.step, access),
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Single and double precision, rounded to nearest.
+
+use std::arch::x86_64::*;
+
+use cuvet_ptx::Type;
+
+use super::handlers;
+use super::lanes::{Narrow, Wide, map};
+use crate::block::Block;
+use crate::code::{Handler, Op};
+
+pub fn select(opcode: &str, options: &[&str], output: Type, inputs: &[Type]) -> Option<Handler> {
+    macro_rules! flushing {
+        ($handler:ident) => {
+            if options.contains(&"ftz") { $handler::<true> } else { $handler::<false> }
+        };
+    }
+    let rest: Vec<&str> = options.iter().copied().filter(|option| *option != "ftz").collect();
+    Some(match (output, opcode, &rest[..], inputs.len()) {
+        (Type::F32, "add", [] | ["rn"], 2) => flushing!(add),
+        (Type::F32, "sub", [] | ["rn"], 2) => flushing!(subtract),
+        (Type::F32, "min", [], 2) => flushing!(minimum),
+        (Type::F32, "max", [], 2) => flushing!(maximum),
+        (Type::F32, "neg", [], 1) => flushing!(negate),
+        (Type::F32, "abs", [], 1) => flushing!(absolute),
+        (Type::F32, "sqrt", ["rn"], 1) => flushing!(root),
+        (Type::F32, "mul", [] | ["rn"], 2) => flushing!(multiply),
+        (Type::F32, "fma" | "mad", ["rn"], 3) => flushing!(multiply_add),
+        (Type::F32, "div", ["rn"], 2) => flushing!(divide),
+        (Type::F32, "rcp", ["rn"], 1) => flushing!(reciprocal),
+        _ if options.len() != rest.len() => return None,
+        (Type::F64, "add", [] | ["rn"], 2) => add_double,
+        (Type::F64, "sub", [] | ["rn"], 2) => subtract_double,
+        (Type::F64, "mul", [] | ["rn"], 2) => multiply_double,
+        (Type::F64, "fma" | "mad", ["rn"], 3) => multiply_add_double,
+        (Type::F64, "div", ["rn"], 2) => divide_double,
+        _ => return None,
+    })
+}
+
+pub fn conversion(options: &[&str], output: Type, input: Type) -> Option<Handler> {
+    Some(match (output, input, options) {
+        (Type::F32, Type::S32, ["rn"]) => from_signed,
+        (Type::F32, Type::U32, ["rn"]) => from_unsigned,
+        (Type::F64, Type::S32, ["rn"]) => double_from_signed,
+        (Type::S32, Type::F32, ["rzi"] | ["rzi", "ftz"]) => to_signed::<{ _MM_FROUND_TO_ZERO }>,
+        (Type::S32, Type::F32, ["rni"] | ["rni", "ftz"]) => to_signed::<{ _MM_FROUND_TO_NEAREST_INT }>,
+        (Type::F32, Type::F32, ["rzi"]) => to_whole::<{ _MM_FROUND_TO_ZERO }>,
+        (Type::F32, Type::F32, ["rni"]) => to_whole::<{ _MM_FROUND_TO_NEAREST_INT }>,
+        (Type::F32, Type::F32, ["rmi"]) => to_whole::<{ _MM_FROUND_TO_NEG_INF }>,
+        (Type::F32, Type::F32, ["rpi"]) => to_whole::<{ _MM_FROUND_TO_POS_INF }>,
+        (Type::F64, Type::F32, []) => to_double,
+        (Type::F32, Type::F64, ["rn"]) => to_single,
+        _ => return None,
+    })
+}
+
+/// With `.ftz`, a subnormal number counts as zero.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn flushed<const FTZ: bool>(bits: Narrow) -> __m256 {
+    if !FTZ {
+        return _mm256_castsi256_ps(bits);
+    }
+    let tiny = _mm256_cmpeq_epi32(_mm256_and_si256(bits, _mm256_set1_epi32(0x7f80_0000)), _mm256_setzero_si256());
+    _mm256_castsi256_ps(_mm256_andnot_si256(_mm256_srli_epi32::<1>(tiny), bits))
+}
+
+/// A GPU has one NaN among its single-precision results.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn result<const FTZ: bool>(value: __m256) -> Narrow {
+    let nan = _mm256_castsi256_ps(_mm256_set1_epi32(i32::MAX));
+    let value = flushed::<FTZ>(_mm256_castps_si256(value));
+    _mm256_castps_si256(_mm256_blendv_ps(value, nan, _mm256_cmp_ps::<_CMP_UNORD_Q>(value, value)))
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn unary<const FTZ: bool>(block: &mut Block, op: &Op, compute: impl Fn(__m256) -> __m256) {
+    map(block, op, |a: Narrow, (), ()| result::<FTZ>(compute(flushed::<FTZ>(a))));
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn binary<const FTZ: bool>(block: &mut Block, op: &Op, compute: impl Fn(__m256, __m256) -> __m256) {
+    map(block, op, |a: Narrow, b: Narrow, ()| result::<FTZ>(compute(flushed::<FTZ>(a), flushed::<FTZ>(b))));
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn binary_double(block: &mut Block, op: &Op, compute: impl Fn(__m256d, __m256d) -> __m256d) {
+    let half = |a, b| _mm256_castpd_si256(compute(_mm256_castsi256_pd(a), _mm256_castsi256_pd(b)));
+    map(block, op, |a: Wide, b: Wide, ()| [half(a[0], b[0]), half(a[1], b[1])]);
+}
+
+/// Takes the other operand for one that is NaN, as `min` and `max` do.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn numbers(a: __m256, b: __m256) -> (__m256, __m256) {
+    (
+        _mm256_blendv_ps(a, b, _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a)),
+        _mm256_blendv_ps(b, a, _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b)),
+    )
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn split(value: Narrow) -> (__m128i, __m128i) {
+    (_mm256_castsi256_si128(value), _mm256_extracti128_si256::<1>(value))
+}
+
+handlers! {
+    fn add<const FTZ: bool>(block, op) {
+        binary::<FTZ>(block, op, |a, b| _mm256_add_ps(a, b));
+    }
+
+    fn subtract<const FTZ: bool>(block, op) {
+        binary::<FTZ>(block, op, |a, b| _mm256_sub_ps(a, b));
+    }
+
+    fn multiply<const FTZ: bool>(block, op) {
+        binary::<FTZ>(block, op, |a, b| _mm256_mul_ps(a, b));
+    }
+
+    fn divide<const FTZ: bool>(block, op) {
+        binary::<FTZ>(block, op, |a, b| _mm256_div_ps(a, b));
+    }
+
+    fn multiply_add<const FTZ: bool>(block, op) {
+        map(block, op, |a: Narrow, b: Narrow, c: Narrow| result::<FTZ>(_mm256_fmadd_ps(flushed::<FTZ>(a), flushed::<FTZ>(b), flushed::<FTZ>(c))));
+    }
+
+    /// Taking it both ways round orders the two zeros.
+    fn minimum<const FTZ: bool>(block, op) {
+        binary::<FTZ>(block, op, |a, b| {
+            let (a, b) = numbers(a, b);
+            _mm256_or_ps(_mm256_min_ps(a, b), _mm256_min_ps(b, a))
+        });
+    }
+
+    fn maximum<const FTZ: bool>(block, op) {
+        binary::<FTZ>(block, op, |a, b| {
+            let (a, b) = numbers(a, b);
+            _mm256_or_ps(_mm256_and_ps(_mm256_max_ps(a, b), _mm256_max_ps(b, a)), _mm256_cmp_ps::<_CMP_UNORD_Q>(a, b))
+        });
+    }
+
+    fn negate<const FTZ: bool>(block, op) {
+        unary::<FTZ>(block, op, |a| _mm256_xor_ps(a, _mm256_set1_ps(-0.0)));
+    }
+
+    fn absolute<const FTZ: bool>(block, op) {
+        unary::<FTZ>(block, op, |a| _mm256_andnot_ps(_mm256_set1_ps(-0.0), a));
+    }
+
+    fn root<const FTZ: bool>(block, op) {
+        unary::<FTZ>(block, op, |a| _mm256_sqrt_ps(a));
+    }
+
+    fn reciprocal<const FTZ: bool>(block, op) {
+        unary::<FTZ>(block, op, |a| _mm256_div_ps(_mm256_set1_ps(1.0), a));
+    }
+
+    fn to_whole<const MODE: i32>(block, op) {
+        unary::<false>(block, op, |a| _mm256_round_ps::<MODE>(a));
+    }
+
+    fn add_double(block, op) {
+        binary_double(block, op, |a, b| _mm256_add_pd(a, b));
+    }
+
+    fn subtract_double(block, op) {
+        binary_double(block, op, |a, b| _mm256_sub_pd(a, b));
+    }
+
+    fn multiply_double(block, op) {
+        binary_double(block, op, |a, b| _mm256_mul_pd(a, b));
+    }
+
+    fn divide_double(block, op) {
+        binary_double(block, op, |a, b| _mm256_div_pd(a, b));
+    }
+
+    fn multiply_add_double(block, op) {
+        let half = |a, b, c| _mm256_castpd_si256(_mm256_fmadd_pd(_mm256_castsi256_pd(a), _mm256_castsi256_pd(b), _mm256_castsi256_pd(c)));
+        map(block, op, |a: Wide, b: Wide, c: Wide| [half(a[0], b[0], c[0]), half(a[1], b[1], c[1])]);
+    }
+
+    fn from_signed(block, op) {
+        map(block, op, |a: Narrow, (), ()| _mm256_castps_si256(_mm256_cvtepi32_ps(a)));
+    }
+
+    /// Both halves convert exactly, so their sum rounds once.
+    fn from_unsigned(block, op) {
+        map(block, op, |a: Narrow, (), ()| {
+            let (high, low) = (_mm256_srli_epi32::<16>(a), _mm256_and_si256(a, _mm256_set1_epi32(0xffff)));
+            _mm256_castps_si256(_mm256_fmadd_ps(_mm256_cvtepi32_ps(high), _mm256_set1_ps(65536.0), _mm256_cvtepi32_ps(low)))
+        });
+    }
+
+    /// A GPU saturates, and turns NaN into zero. x86 gives the lowest integer for both.
+    fn to_signed<const MODE: i32>(block, op) {
+        map(block, op, |a: Narrow, (), ()| {
+            let a = _mm256_round_ps::<MODE>(_mm256_castsi256_ps(a));
+            let too_large = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_GE_OQ>(a, _mm256_set1_ps(2_147_483_648.0)));
+            let is_number = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_ORD_Q>(a, a));
+            _mm256_and_si256(_mm256_xor_si256(_mm256_cvttps_epi32(a), too_large), is_number)
+        });
+    }
+
+    fn double_from_signed(block, op) {
+        map(block, op, |a: Narrow, (), ()| {
+            let (low, high) = split(a);
+            [_mm256_castpd_si256(_mm256_cvtepi32_pd(low)), _mm256_castpd_si256(_mm256_cvtepi32_pd(high))]
+        });
+    }
+
+    fn to_double(block, op) {
+        let half = |four| _mm256_castpd_si256(_mm256_cvtps_pd(_mm_castsi128_ps(four)));
+        map(block, op, |a: Narrow, (), ()| [half(split(a).0), half(split(a).1)]);
+    }
+
+    fn to_single(block, op) {
+        let half = |four| _mm256_cvtpd_ps(_mm256_castsi256_pd(four));
+        map(block, op, |a: Wide, (), ()| _mm256_castps_si256(_mm256_set_m128(half(a[1]), half(a[0]))));
+    }
+}
