@@ -11,7 +11,7 @@ use crate::block::{Registers, Shape};
 use crate::code::Code;
 use crate::lower::lower;
 use crate::program::Image;
-use crate::{Environment, Launch, Outcome, grid, passes};
+use crate::{Environment, Launch, Outcome, passes};
 
 /// The place of one argument in [`Launch::parameters`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,9 +82,9 @@ impl Kernel {
         self.function().variables.iter().filter(|variable| variable.space == Space::Local).map(|it| it.size()).sum()
     }
 
-    /// Runs the whole grid, and returns when it has ended.
+    /// Runs the whole grid and any that it launches, and returns when they have ended.
     pub fn run(&self, launch: &Launch, environment: &dyn Environment) -> Outcome {
-        grid::run(self, launch, environment)
+        self.run_with_descendants(launch, environment)
     }
 
     pub(crate) fn parameter_name(&self, index: usize) -> &str {

@@ -6,6 +6,7 @@
 mod access;
 mod block;
 mod code;
+mod device;
 mod faults;
 mod footprint;
 mod grid;

@@ -73,12 +73,6 @@ impl Program {
         let (id, kernel) = self.kernels.get(name)?;
         Some(kernel.get_or_init(|| Arc::new(Kernel::new(self.image.clone(), *id))).clone())
     }
-
-    /// The kernel whose address device code took, in order to launch it.
-    pub fn kernel_at(&self, address: u64) -> Option<Arc<Kernel>> {
-        let index = address.checked_sub(self.image.first_function)? / FUNCTION_SPACING;
-        self.kernel(&self.image.module.functions.get(index as usize)?.name)
-    }
 }
 
 fn allocate(variable: &Variable, memory: &Memory, device: u32) -> Result<Option<DeviceVariable>, OutOfMemory> {
@@ -109,6 +103,12 @@ impl Image {
 
     pub fn function_address(&self, id: FunctionId) -> u64 {
         self.first_function + u64::from(id.0) * FUNCTION_SPACING
+    }
+
+    /// The kernel whose address device code took, in order to launch it.
+    pub fn kernel_at(&self, address: u64) -> Option<FunctionId> {
+        let id = FunctionId((address.checked_sub(self.first_function)? / FUNCTION_SPACING).try_into().ok()?);
+        self.module.functions.get(id.index()).filter(|it| it.is_kernel && it.body.is_some()).map(|_| id)
     }
 
     fn initialise(&self, variable: &Variable, placed: &DeviceVariable) -> Result<(), crate::Unmapped> {

@@ -72,6 +72,12 @@ pub enum Cause {
     BadCall {
         target: u64,
     },
+    /// A surface access outside the surface, in the mode that traps. Along x, both numbers count bytes.
+    OutsideSurface {
+        kind: AccessKind,
+        coordinates: [i32; 3],
+        extent: [u32; 3],
+    },
     /// A texture, surface or graph condition whose handle was never made, or was destroyed.
     BadHandle {
         /// `texture object`, `surface object` or `conditional handle`.
@@ -148,6 +154,7 @@ impl Cause {
             Cause::WildAddress { .. }
             | Cause::Forbidden { .. }
             | Cause::WrongDevice { .. }
+            | Cause::OutsideSurface { .. }
             | Cause::StackOverflow { .. } => Some(HardwareError::IllegalAddress),
             Cause::Misaligned { .. } => Some(HardwareError::MisalignedAddress),
             Cause::BadCall { .. } => Some(HardwareError::InvalidPc),

@@ -4,6 +4,7 @@ mod access;
 mod control;
 mod objects;
 mod races;
+mod surface;
 mod uninitialised;
 
 use cuvet_fault::{Actor, Cause, Fault};
@@ -77,6 +78,9 @@ impl Incident<'_> {
             Cause::StackOverflow { depth } => Some(control::stack_overflow(self, *depth)),
             Cause::Assert { condition, file, line, function } => {
                 Some(control::assertion(self, condition, file, *line, function))
+            }
+            Cause::OutsideSurface { kind, coordinates, extent } => {
+                Some(surface::outside(self, *kind, *coordinates, *extent))
             }
             Cause::BadHandle { what, handle } => Some(control::bad_handle(self, what, *handle)),
             Cause::BadChildLaunch { kernel, grid, block } => {

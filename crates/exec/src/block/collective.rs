@@ -66,7 +66,9 @@ impl Block<'_> {
                     (outputs[0][lane], outputs[1][lane], read_from[lane]) = (value, valid.into(), source as u8);
                 }
             }
-            WarpOp::Collective(compute) => compute(&inputs[..sources], &mut outputs[..parties[0].step.results.len()]),
+            WarpOp::Collective(it) => {
+                it.semantics.apply(&inputs[..sources], &mut outputs[..parties[0].step.results.len()])
+            }
             _ => {
                 let differs_by_lane = matches!(operation, WarpOp::MatchAny | WarpOp::Elect);
                 for &(members, lanes) in teams {

@@ -17,6 +17,7 @@ use cuvet_fault::Cause;
 
 use crate::access::{Objects, Offsets};
 use crate::code::{Code, Life, Pc, Reg, SiteId};
+use crate::device::copies::Copies;
 use crate::faults::{Faults, Witness};
 use crate::footprint::Footprint;
 use crate::grid::{Grid, MULTIPROCESSORS};
@@ -64,6 +65,7 @@ pub struct Block<'a> {
     pub races: Races,
     pub footprint: Footprint,
     pub faults: Faults,
+    pub copies: Copies,
 }
 
 impl<'a> Block<'a> {
@@ -91,6 +93,7 @@ impl<'a> Block<'a> {
             races: Races::default(),
             footprint: Footprint::default(),
             faults: Faults::default(),
+            copies: Copies::default(),
         });
         block.activate(grid.shape.all.clone());
         block.run_ops(&grid.code.prologue);
@@ -112,6 +115,7 @@ impl<'a> Block<'a> {
         self.spin = Spin::default();
         self.barriers.clear();
         self.saved.clear();
+        self.copies.clear();
         self.objects.reset();
         self.taints.clear();
         self.update_care();

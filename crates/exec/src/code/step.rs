@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use cuvet_fault::AccessKind;
-use cuvet_isa::{Lanes, Semantics, Update};
+use cuvet_isa::matrix::Collective;
+use cuvet_isa::{Semantics, Update};
 use smallvec::SmallVec;
 
 use super::{Handler, Pc, Reg, SiteId};
@@ -167,8 +168,6 @@ pub enum Reduction {
     All,
     Any,
 }
-
-pub type Collective = dyn Fn(&[Lanes], &mut [Lanes]) + Send + Sync;
 
 #[derive(Clone)]
 pub enum WarpOp {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::block::Shape;
 use crate::code::Code;
+use crate::device::children::Requests;
 use crate::faults::{Faults, Witness};
 use crate::footprint::Footprint;
 use crate::race::GridRaces;
@@ -40,6 +41,7 @@ pub struct Grid<'a> {
     pub workspace: u64,
     pub vectorised: bool,
     pub races: GridRaces,
+    pub requests: &'a Requests,
     /// The bases of the only regions that the kernel can write, if those are known.
     writable: Option<Vec<u64>>,
     aborted: AtomicBool,
@@ -50,7 +52,7 @@ pub struct Grid<'a> {
     results: Mutex<(Faults, Footprint)>,
 }
 
-pub fn run(kernel: &Kernel, launch: &Launch, environment: &dyn Environment) -> Outcome {
+pub fn run(kernel: &Kernel, launch: &Launch, environment: &dyn Environment, requests: &Requests) -> Outcome {
     let refuse = |what: &str| {
         let fault = Fault { cause: Cause::Unsupported { what: what.into() }, actor: Actor::default(), count: 1 };
         Outcome { faults: vec![fault], ..Outcome::default() }
@@ -59,7 +61,7 @@ pub fn run(kernel: &Kernel, launch: &Launch, environment: &dyn Environment) -> O
     if !(1..=1024).contains(&lanes) || u64::from(launch.dynamic_shared) > crate::access::windows::MAX_SHARED_SIZE {
         return refuse("a block larger than any GPU allows");
     }
-    let outcome = Grid::new(kernel, launch, environment).and_then(|grid| {
+    let outcome = Grid::new(kernel, launch, environment, requests).and_then(|grid| {
         let ran = worker::run_all(&grid);
         grid.memory.free(grid.workspace);
         ran.map(|()| grid.outcome())
@@ -68,7 +70,12 @@ pub fn run(kernel: &Kernel, launch: &Launch, environment: &dyn Environment) -> O
 }
 
 impl<'a> Grid<'a> {
-    fn new(kernel: &'a Kernel, launch: &'a Launch, environment: &'a dyn Environment) -> Result<Grid<'a>, OutOfMemory> {
+    fn new(
+        kernel: &'a Kernel,
+        launch: &'a Launch,
+        environment: &'a dyn Environment,
+        requests: &'a Requests,
+    ) -> Result<Grid<'a>, OutOfMemory> {
         static LAUNCHES: AtomicU64 = AtomicU64::new(1);
         let memory = &*kernel.image.memory;
         let mut workspace = 0;
@@ -88,6 +95,7 @@ impl<'a> Grid<'a> {
             workspace,
             vectorised: !launch.portable && simd::is_available(),
             races: GridRaces::default(),
+            requests,
             writable: None,
             aborted: AtomicBool::new(false),
             output: Mutex::default(),

@@ -115,11 +115,17 @@ impl Block<'_> {
         size: u64,
         how: fn(Vec<Frame>) -> Use,
     ) {
+        let taint = self.garbage_at(site, lane, target, offset, size);
+        self.report_garbage(site, lane, taint, how);
+    }
+
+    /// The garbage among at most eight bytes that a built-in function or a texture unit reads.
+    pub fn garbage_at(&self, site: SiteId, lane: usize, target: &Target, offset: u64, size: u64) -> Taint {
         let mut taint = target.shadow().map(|shadow| read_taint(shadow, offset, size)).unwrap_or_default();
         if taint.bits != 0 && taint.origin == Origin::NONE {
             taint.origin = self.blame(site, lane, target, (AccessKind::Read, offset, size));
         }
-        self.report_garbage(site, lane, taint, how);
+        taint
     }
 }
 

@@ -25,6 +25,9 @@ impl Block<'_> {
         if self.taints.is_empty() && !reads_the_absent {
             return;
         }
+        if let WarpOp::Collective(collective) = operation {
+            return self.trace_garbage(collective, warp, parties[0]);
+        }
         let (mut given, mut true_votes) = ([Taint::default(); 32], 0u32);
         for (party, bit) in parties.iter().flat_map(|party| bits(party.lanes).map(move |bit| (party, bit))) {
             if let Some(&source) = party.step.sources.get(1) {
@@ -54,8 +57,7 @@ impl Block<'_> {
                     WarpOp::Vote(Vote::Ballot) => Taint { bits: (tainted & team).into(), origin },
                     WarpOp::Vote(Vote::Any) if true_votes & team & !tainted != 0 => continue,
                     WarpOp::Vote(Vote::All) if !true_votes & team & !tainted != 0 => continue,
-                    // A matrix tile's unused rows may hold anything, and only its unused results depend on them.
-                    WarpOp::Shuffle(_) | WarpOp::Collective(_) => continue,
+                    WarpOp::Shuffle(_) => continue,
                     _ => Taint { bits: if tainted & team == 0 { 0 } else { u32::MAX.into() }, origin },
                 };
                 self.taint(result, warp * 32 + bit, taint);

@@ -1,14 +1,20 @@
 //! Turns the PTX of a kernel and its callees into basic blocks of steps. Each family of instructions has its file.
 
+mod async_copy;
 mod calls;
 mod compute;
 mod control;
+mod idioms;
+mod matrix;
+mod mbarrier;
 mod memory;
 mod operands;
 mod routines;
+mod runtime;
 mod special;
 mod sync;
 mod system;
+mod texture;
 mod variables;
 
 use cuvet_ptx::{Function, FunctionId, Instruction, Statement, Symbol};
@@ -187,6 +193,10 @@ impl<'a> Lowering<'a> {
             "call" => self.call(instruction),
             "bar" | "barrier" => self.barrier(instruction),
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.warp(instruction),
+            "tex" | "tld4" | "txq" | "suld" | "sust" | "suq" => self.image_instruction(instruction),
+            "wmma" | "mma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.matrix(instruction),
+            "cp" => self.async_copy(instruction),
+            "mbarrier" => self.mbarrier(instruction),
             // Hints to caches and profilers change no result. Launches never overlap their predecessors here.
             "prefetch" | "prefetchu" | "applypriority" | "discard" | "pmevent" | "griddepcontrol" | "setmaxnreg" => {
                 Ok(())

@@ -1,6 +1,6 @@
 //! Calls of the functions that CUDA provides to device code.
 
-use super::{Lowered, Lowering, Unsupported};
+use super::{Lowered, Lowering};
 use crate::code::{End, Reg};
 use crate::printf;
 
@@ -13,7 +13,7 @@ impl Lowering<'_> {
                 self.custom(&[], arguments, printf::fail_assertion);
                 self.stop(End::Exit, &[]);
             }
-            _ => return Err(Unsupported(format!("the device function `{name}`"))),
+            _ => return self.call_runtime(name, results, arguments),
         }
         Ok(())
     }

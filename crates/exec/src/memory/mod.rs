@@ -46,6 +46,7 @@ pub struct Memory {
     map: RwLock<Map>,
     tracks_definedness: bool,
     pub(crate) origins: Origins,
+    pub(crate) heaps: crate::device::heap::Heaps,
 }
 
 struct Map {
@@ -111,7 +112,12 @@ impl Memory {
             cursor: DEVICE_ADDRESSES.start,
             wrapped: false,
         };
-        Arc::new(Memory { map: RwLock::new(map), tracks_definedness, origins: Origins::default() })
+        Arc::new(Memory {
+            map: RwLock::new(map),
+            tracks_definedness,
+            origins: Origins::default(),
+            heaps: Default::default(),
+        })
     }
 
     pub(crate) fn tracks_definedness(&self) -> bool {

@@ -6,5 +6,5 @@ mod fragment;
 mod product;
 mod tile;
 
-pub use product::decode;
+pub use product::Collective;
 pub use tile::{Place, Tile};

@@ -12,15 +12,36 @@ use crate::semantics::{Lanes, Semantics, Width};
 use crate::soft::{Format, Rounding};
 
 /// `mma`, `wmma.mma` or `movmatrix`. Unlike other semantics, these need all 32 lanes of one warp.
-pub fn decode(instruction: &Instruction) -> Option<Semantics> {
-    let mut form = Form::new(instruction);
-    while form.one_of(&["sync", "aligned"]).is_some() {}
-    let semantics = match form.opcode {
-        "movmatrix" => transpose(&mut form),
-        "mma" | "wmma" => Product::decode(&mut form)?.semantics(),
-        _ => None,
-    };
-    semantics.filter(|semantics| form.is_exhausted() && semantics.fits(instruction))
+pub struct Collective {
+    pub semantics: Semantics,
+    /// `None` for `movmatrix`.
+    product: Option<Arc<Product>>,
+}
+
+impl Collective {
+    pub fn decode(instruction: &Instruction) -> Option<Collective> {
+        let mut form = Form::new(instruction);
+        while form.one_of(&["sync", "aligned"]).is_some() {}
+        let product = match form.opcode {
+            "movmatrix" => None,
+            "mma" | "wmma" => Some(Arc::new(Product::decode(&mut form)?)),
+            _ => return None,
+        };
+        let semantics = product.clone().map_or_else(|| transpose(&mut form), Product::semantics)?;
+        (form.is_exhausted() && semantics.fits(instruction)).then_some(Collective { semantics, product })
+    }
+
+    /// Given a mark on each input, marks each output with the largest among those that it depends on.
+    pub fn trace(&self, inputs: &[Lanes], outputs: &mut [Lanes]) {
+        match &self.product {
+            Some(product) => product.trace(inputs, outputs),
+            None => {
+                outputs[0] = array::from_fn(|lane| {
+                    inputs[0][lane % 4 * 8 + lane / 8].max(inputs[0][lane % 4 * 8 + 4 + lane / 8])
+                })
+            }
+        }
+    }
 }
 
 fn transpose(form: &mut Form) -> Option<Semantics> {
@@ -89,7 +110,7 @@ impl Product {
         Some(Product { shape, method, sources: [a?, b?, c?], result: d? })
     }
 
-    fn semantics(self) -> Option<Semantics> {
+    fn semantics(self: Arc<Self>) -> Option<Semantics> {
         let inputs = self.sources.each_ref().map(Fragment::registers);
         let counts = [inputs[0].len(), inputs[1].len()];
         let outputs = self.result.registers();
@@ -103,6 +124,26 @@ impl Product {
             }
         };
         Semantics::over_warp(&inputs.concat(), &outputs, Arc::new(run))
+    }
+
+    fn trace(&self, inputs: &[Lanes], outputs: &mut [Lanes]) {
+        let Shape { m, n, .. } = self.shape;
+        let mut marks = [vec![0; m], vec![0; n], vec![0; m * n]];
+        let mut words = inputs.as_flattened().iter();
+        for ((fragment, marks), [down, across]) in self.sources.iter().zip(&mut marks).zip([[1, 0], [0, 1], [n, 1]]) {
+            for (places, word) in fragment.positions.chunks(fragment.packed()).zip(&mut words) {
+                for &(row, column) in places {
+                    let mark = &mut marks[usize::from(row) * down + usize::from(column) * across];
+                    *mark = (*mark).max(*word);
+                }
+            }
+        }
+        for (places, word) in self.result.positions.chunks(self.result.packed()).zip(outputs.as_flattened_mut()) {
+            let places = places.iter().map(|&(row, column)| (usize::from(row), usize::from(column)));
+            *word = places
+                .flat_map(|(row, column)| [marks[0][row], marks[1][column], marks[2][row * n + column]])
+                .fold(0, u64::max);
+        }
     }
 
     /// Gives `dot` a row of A, a column of B and an element of C, each converted by `value`.

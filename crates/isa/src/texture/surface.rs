@@ -24,8 +24,8 @@ pub enum Target {
     Address(u64),
     /// A load gives zero and a store is dropped.
     Nothing,
-    /// The access lies outside the surface and may not. Holds the address that its coordinates stand for.
-    Outside(u64),
+    /// The access lies outside the surface and may not. Holds its coordinates, of which x counts bytes.
+    Outside([i32; 3]),
 }
 
 impl SurfaceAccess {
@@ -61,11 +61,7 @@ impl SurfaceAccess {
                 Target::Address(image.address_of(x as u64, y as u32, z as u32))
             }
             Outside::Zero => Target::Nothing,
-            _ => {
-                let rows = wanted[2].wrapping_mul(image.height.into()).wrapping_add(wanted[1]);
-                let offset = rows.wrapping_mul(image.row_pitch as i64).wrapping_add(wanted[0]);
-                Target::Outside(image.address.wrapping_add_signed(offset))
-            }
+            _ => Target::Outside(wanted.map(|coordinate| coordinate as i32)),
         }
     }
 }

@@ -1,0 +1,82 @@
+//! The `cp.async` copies that threads have begun and not yet waited for.
+//!
+//! Their bytes have moved already. But hardware may write them at any time up to the wait, so the race check hears of
+//! each write a second time there, and finds whoever used the bytes in between.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::access::{Places, generic_address};
+use crate::block::{Block, Mask};
+use crate::code::{Access, Action, Regs, SiteId, Step};
+
+/// A kernel that never waits forgets its oldest copies beyond this many.
+const MAX_PENDING: usize = 256;
+
+#[derive(Default)]
+pub struct Copies(VecDeque<Copy>);
+
+#[derive(Clone)]
+struct Copy {
+    site: SiteId,
+    access: Access,
+    lanes: Mask,
+    /// By lane.
+    addresses: Arc<[u32]>,
+    /// How many groups its lanes have committed since it began.
+    age: u32,
+}
+
+impl Copies {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// Takes out the share of `lanes` in the copies that are `chosen`.
+    fn take(&mut self, lanes: &Mask, chosen: impl Fn(&Copy) -> bool) -> Vec<Copy> {
+        let share = |copy: &mut Copy| Copy { lanes: copy.lanes.split_off(|warp| lanes.word(warp)), ..copy.clone() };
+        let taken =
+            self.0.iter_mut().filter(|copy| chosen(copy)).map(share).filter(|copy| !copy.lanes.is_empty()).collect();
+        self.0.retain(|copy| !copy.lanes.is_empty());
+        taken
+    }
+}
+
+/// The step's source is the base of the address that `access` has just written to.
+pub fn begin(block: &mut Block, step: &Step, access: Access) {
+    if block.launch.check_races {
+        let addresses = (0..=block.active.span().1).map(|lane| block.get(step.sources[0], lane) as u32).collect();
+        if block.copies.0.len() >= MAX_PENDING {
+            block.copies.0.pop_front();
+        }
+        block.copies.0.push_back(Copy { site: step.site, access, lanes: block.active.clone(), addresses, age: 0 });
+    }
+}
+
+pub fn commit(block: &mut Block, _: &Step) {
+    let aged = block.copies.take(&block.active, |_| true);
+    block.copies.0.extend(aged.into_iter().map(|copy| Copy { age: copy.age.saturating_add(1), ..copy }));
+}
+
+/// Ends all but the `kept` newest groups, or with `None`, every copy.
+pub fn wait(block: &mut Block, kept: Option<u32>) {
+    for mut copy in block.copies.take(&block.active, |copy| kept.is_none_or(|kept| copy.age > kept)) {
+        let (access, size) = (copy.access, copy.access.size());
+        let step = Step { action: Action::None, results: Regs::new(), sources: Regs::new(), site: copy.site };
+        while !copy.lanes.is_empty() {
+            let address = |lane: usize| generic_address(copy.addresses[lane].into(), &access);
+            let first = copy.lanes.span().0;
+            let Ok(&target) = block.owner(address(first), access.kind).judge(address(first), size, size) else {
+                copy.lanes.remove(&Mask::of_lane(first));
+                continue;
+            };
+            let mut lanes = Mask::default();
+            for lane in copy.lanes.lanes().filter(|&lane| target.holds(address(lane), size)) {
+                block.offsets.listed[lane] = (address(lane) - target.base) as u32;
+                lanes.insert(lane);
+            }
+            block.note_access(&step, &access, &target, Places::Listed(target.first), &lanes);
+            copy.lanes.remove(&lanes);
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What a device gives a running kernel beyond plain memory: textures, a heap, asynchronous copies and launches.
+
+pub mod children;
+pub mod copies;
+pub mod heap;
+pub mod images;
+mod products;

@@ -1,0 +1,28 @@
+//! Garbage that passes through a matrix product. A tile's unused rows may hold anything, and spoil only their own results.
+
+use cuvet_isa::Lanes;
+use cuvet_isa::matrix::Collective;
+
+use crate::block::{Block, Mask, Party, bits};
+use crate::init::Taint;
+use crate::memory::origins::Origin;
+
+impl Block<'_> {
+    pub fn trace_garbage(&mut self, collective: &Collective, warp: usize, party: Party) {
+        let mark = |taint: Taint| if taint.bits == 0 { 0 } else { u64::from(taint.origin.computed().bits()) };
+        let marks = |&source| std::array::from_fn(|bit| mark(self.taints.get(source, warp * 32 + bit)));
+        let inputs: Vec<Lanes> = party.step.sources[1..].iter().map(marks).collect();
+        let mut outputs = vec![Lanes::default(); party.step.results.len()];
+        collective.trace(&inputs, &mut outputs);
+        for (&result, marks) in party.step.results.iter().zip(&outputs) {
+            self.taints.cleanse(result, &Mask::of_warp(warp, party.lanes));
+            for bit in bits(party.lanes).filter(|&bit| marks[bit] != 0) {
+                self.taint(
+                    result,
+                    warp * 32 + bit,
+                    Taint { bits: u32::MAX.into(), origin: Origin::from_bits(marks[bit] as u32) },
+                );
+            }
+        }
+    }
+}
