@@ -39,6 +39,11 @@ pub fn answer(text: &str) -> Result<()> {
     }
 }
 
+/// Says why cuvet cannot go on. Unlike `eprintln`, it survives a closed stderr.
+pub fn complain(error: &anyhow::Error) {
+    _ = writeln!(io::stderr(), "cuvet: {}", printable(&format!("{error:#}")));
+}
+
 pub fn wants_colour(style: &Style, stream: &impl IsTerminal) -> bool {
     let set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
     let forced = set("CLICOLOR_FORCE") && env::var_os("CLICOLOR_FORCE") != Some("0".into());

@@ -15,10 +15,10 @@ mod run;
 mod toolkit;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::process::ExitCode;
+use std::{io, panic};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::CommandFactory;
 
 use crate::libraries::Libraries;
@@ -29,12 +29,19 @@ use crate::toolkit::Toolkit;
 const INCONCLUSIVE: u8 = 87;
 
 fn main() -> ExitCode {
-    let Cli { command, style } = Cli::from_arguments();
-    let status = match command {
+    // A panic's own status, 101, would pass for the program's.
+    let status = panic::catch_unwind(|| execute(Cli::from_arguments()));
+    let status = status.unwrap_or_else(|_| Err(anyhow!("this is cuvet's own fault; please report it")));
+    ExitCode::from(status.inspect_err(console::complain).unwrap_or(INCONCLUSIVE))
+}
+
+/// Returns the exit status.
+fn execute(Cli { command, style }: Cli) -> Result<u8> {
+    match command {
         Command::Run(options) => run::run(&options, &style),
         Command::Explain { words } => {
-            let page = explain::explain(&words.join(" "), style.lang(), console::wants_colour(&style, &io::stdout()));
-            page.and_then(|page| console::answer(&page)).map(|()| 0)
+            let colour = console::wants_colour(&style, &io::stdout());
+            console::answer(&explain::explain(&words.join(" "), style.lang(), colour)?).map(|()| 0)
         }
         Command::Report { reports, options } => merge::merge(&reports, &options, &style),
         Command::Doctor { program } => doctor::doctor(program.as_deref(), style.lang()),
@@ -44,11 +51,7 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "cuvet", &mut script);
             console::answer(&String::from_utf8_lossy(&script)).map(|()| 0)
         }
-    };
-    ExitCode::from(status.unwrap_or_else(|error| {
-        _ = writeln!(io::stderr(), "cuvet: {}", cuvet_render::printable(&format!("{error:#}")));
-        INCONCLUSIVE
-    }))
+    }
 }
 
 fn nvcc(fetch: bool, which: bool, arguments: &[OsString]) -> Result<u8> {

@@ -169,7 +169,7 @@ impl Text<'_> {
     fn snippet<'a>(&self, marks: &'a [(&Mark, Excerpt)]) -> Snippet<'a, annotate_snippets::Annotation<'a>> {
         let (first, excerpt) = &marks[0];
         let path = self.sources.shown_path(first.place.file.as_deref().unwrap_or_default());
-        let mut snippet = Snippet::source(&excerpt.file.text).path(printable(path));
+        let mut snippet = Snippet::source(&excerpt.file.text).path(printable(path).replace('\n', " "));
         for (mark, excerpt) in marks {
             let kind = if mark.primary { AnnotationKind::Primary } else { AnnotationKind::Context };
             let label = Some(printable(mark.label)).filter(|label| !label.is_empty());

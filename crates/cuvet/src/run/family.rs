@@ -5,14 +5,46 @@ use std::process::{self, Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
+use super::signals;
+
 /// A process that is stuck in the kernel cannot be killed, and the report must not wait for it for ever.
 const DYING_TIME: Duration = Duration::from_secs(10);
 
+/// Forks into the front process, which its caller knows and may kill, and the supervisor, which then still ends the
+/// program and finishes the report. In the front this waits and returns the supervisor's status.
+///
+/// The process must have no other thread yet.
+pub fn fork_supervisor() -> io::Result<Option<ExitStatus>> {
+    let front = process::id();
+    signals::install();
+    // SAFETY: with one thread, the child may do anything. The other calls take no pointers but to `status`.
+    unsafe {
+        match libc::fork() {
+            ..0 => Err(io::Error::last_os_error()),
+            0 => {
+                signals::serve(front);
+                libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+                libc::prctl(libc::PR_SET_PDEATHSIG, signals::ABANDONED);
+                if libc::getppid() != front as i32 {
+                    libc::raise(signals::ABANDONED);
+                }
+                Ok(None)
+            }
+            supervisor => {
+                signals::pass_on_to(Some(supervisor as u32));
+                let mut status = 0;
+                let waited = libc::waitpid(supervisor, &mut status, 0);
+                signals::pass_on_to(None);
+                if waited < 0 { Err(io::Error::last_os_error()) } else { Ok(Some(ExitStatus::from_raw(status))) }
+            }
+        }
+    }
+}
+
 pub fn spawn(mut command: Command) -> io::Result<Child> {
     let launcher = process::id() as i32;
-    // SAFETY: these calls take no pointers, and those in the closure are safe between fork and exec.
+    // SAFETY: these calls take no pointers, and are safe between fork and exec.
     unsafe {
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         command.pre_exec(move || {
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             if libc::getppid() == launcher { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }

@@ -16,7 +16,7 @@ use cuvet_render::{Ending, Run};
 use cuvet_report::{CHANNEL_VARIABLE, Checks, Collector, Device, Gap, Lang, Settings};
 
 use self::record::Record;
-use crate::console::Console;
+use crate::console::{self, Console};
 use crate::driver;
 use crate::executable::{self, Obstacle, is_source, locate};
 use crate::libraries::Libraries;
@@ -33,6 +33,13 @@ pub fn run(options: &RunOptions, style: &Style) -> Result<u8> {
     outputs.spare(&target)?;
     let console = Console::new(&options.report, style, io::stderr())?;
 
+    if let Some(status) = family::fork_supervisor().context("cannot start the supervising process")? {
+        return status
+            .code()
+            .map(|code| code as u8)
+            .ok_or_else(|| anyhow!("the supervising process ended by {status}"));
+    }
+
     let driver = (options.device != DeviceChoice::Cpu).then(driver::probe);
     let on_gpu = options.device == DeviceChoice::Gpu || matches!(driver, Some(Ok(_)));
     let run = Run {
@@ -42,7 +49,6 @@ pub fn run(options: &RunOptions, style: &Style) -> Result<u8> {
         ending: Ending::Unfinished,
         seconds: 0.0,
     };
-    signals::install();
     let mut record = Record::new(run, options, &policy, console, outputs)?;
 
     let driver = driver.filter(|_| on_gpu).transpose();
@@ -55,7 +61,7 @@ pub fn run(options: &RunOptions, style: &Style) -> Result<u8> {
     });
     let (report, written) = record.finish(ending);
     if let Err(error) = &written {
-        eprintln!("cuvet: {error:#}");
+        console::complain(error);
     }
     Ok(policy.exit_status(&report, if written.is_ok() { own_status(ending) } else { crate::INCONCLUSIVE }))
 }

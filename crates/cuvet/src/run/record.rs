@@ -157,6 +157,7 @@ impl<'a> Record<'a> {
         let related = finding.related.iter_mut().map(|related| &mut related.location);
         related.chain(&mut finding.stack).chain([&mut finding.location]).for_each(|place| self.restore_name(place));
         self.unsaved = true;
+        finding.message = self.with_original_names(&finding.message);
         self.kinds.insert(finding.kind);
         if !self.policy.admit(&mut finding) {
             self.report.suppressed += 1;

@@ -1,5 +1,15 @@
 //! End-to-end tests: real programs, built with nvcc and run under the `cuvet` command. One module for each topic.
 
+mod cache;
 mod cases;
+mod command;
+mod endings;
+mod explain;
+mod formats;
+mod gating;
+mod install;
 mod instructions;
+mod manual;
+mod sources;
 mod support;
+mod terminal;

@@ -102,6 +102,10 @@ fn access(picture: &Picture, lang: Lang) -> String {
     let words = match (picture.length, outside) {
         (0, _) if start == 0 => return svg,
         (0, _) => lang.pick(format!("points to offset {start}"), format!("指向偏移 {start}")),
+        _ if outside == end - start => lang.pick(
+            format!("{length} bytes at offset {start}, outside the block"),
+            format!("偏移 {start} 处的 {length} 字节，完全越界"),
+        ),
         (_, 0) => lang.pick(format!("{length} bytes at offset {start}"), format!("偏移 {start} 处的 {length} 字节")),
         _ => lang.pick(
             format!("{length} bytes at offset {start}, {outside} of them outside"),

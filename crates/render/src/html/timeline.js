@@ -49,7 +49,7 @@ function drawChart() {
   const step = scale(), x = (index) => GUTTER + (index - view.start) * step;
   const bar = (colour, left, top, length, thickness) => {
     pen.fillStyle = colours[colour];
-    pen.fillRect(left, top, Math.max(length, 1), thickness);
+    pen.fillRect(Math.round(left), top, Math.max(Math.ceil(length), 1), thickness);
   };
   const write = (colour, text, left, top, room = Infinity) => {
     pen.fillStyle = colours[colour];
@@ -69,7 +69,7 @@ function drawChart() {
     for (const [lane, guilty] of lanes) {
       const top = LANES.indexOf(lane) * LANE;
       bar(guilty ? "error" : lane, x(column), top, step > 4 ? step - 2 : step * stride + 0.5, LANE - 3);
-      if (step > 30) write("tint", calls[column].call.split("(")[0], x(column) + 3, top, step - 6);
+      if (step > 30) write("tint", calls[column].call.split(/[(<]/)[0], x(column) + 3, top, step - 6);
     }
     const level = peak > 0 ? HELD * most / peak : 0;
     bar("memory", x(column), blocksTop - 4 - level, step * stride + 0.5, level);

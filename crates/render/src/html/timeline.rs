@@ -47,7 +47,7 @@ pub fn section(report: &Report, sources: &Sources, lang: Lang) -> String {
     let mut live = HashMap::new();
     for (index, operation) in operations.iter().enumerate() {
         let effect = match &operation.effect {
-            _ if operation.failed => "other",
+            Effect::Allocate { .. } | Effect::Free { .. } if operation.failed => "memory",
             Effect::Allocate { address, bytes, name, .. } => {
                 live.insert(*address, blocks.len());
                 blocks.push((index, operations.len(), *bytes, texts.index(name.clone().unwrap_or_default())));
@@ -66,7 +66,7 @@ pub fn section(report: &Report, sources: &Sources, lang: Lang) -> String {
             texts.index(effect.into()),
             texts.index(format!("{}({})", operation.call, operation.arguments.join(", "))),
             texts.index(if operation.failed { operation.result.clone() } else { operation.detail.clone() }),
-            texts.index(sources.describe(place)),
+            texts.index(sources.describe(place).rsplit('/').next().unwrap_or_default().into()),
             operation.stream,
             u8::from(operation.failed || guilty.contains(&(&place.file, place.line))),
         ));

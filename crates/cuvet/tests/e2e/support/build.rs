@@ -70,6 +70,12 @@ pub fn build_exactly(path: impl AsRef<Path>, flags: &[&str]) -> Program {
     build_files(&files, flags)
 }
 
+/// As `build`, for a source that is no file of the repository.
+#[track_caller]
+pub fn build_text(name: &str, text: &str, flags: &[&str]) -> Program {
+    build_files(&[(name.into(), text.into())], &[&["-g", "-lineinfo"], flags].concat())
+}
+
 fn included(text: &[u8]) -> Vec<PathBuf> {
     let text = String::from_utf8_lossy(text);
     let names = text.lines().filter_map(|line| line.strip_prefix("#include ")?.split(['"', '<', '>']).nth(1));

@@ -30,8 +30,9 @@ pub fn judge_clean(path: impl AsRef<Path>, flags: &[&str]) {
     run_as_marked(&build(path, &[flags, &["-DFIXED"]].concat())).assert_clean("ok");
 }
 
+/// Runs the program with the flags of its `// cuvet:` line.
 #[track_caller]
-fn run_as_marked(program: &Program) -> Outcome {
+pub fn run_as_marked(program: &Program) -> Outcome {
     let text = fs::read_to_string(&program.source).unwrap();
     program.run().flags(header(&text, "cuvet").unwrap_or_default().split_whitespace()).finish()
 }

@@ -3,12 +3,14 @@
 mod build;
 mod judge;
 mod run;
+mod tools;
 
 use std::path::{Path, PathBuf};
 
-pub use build::{Program, build, build_exactly, cached, nvcc, succeed};
-pub use judge::{assert_marked_finding, judge_bug, judge_clean};
+pub use build::{Program, build, build_exactly, build_text, cached, nvcc, succeed};
+pub use judge::{assert_marked_finding, judge_bug, judge_clean, run_as_marked};
 pub use run::{Outcome, Run, cuvet, isolate};
+pub use tools::{assert_contains, eventually, line_of, listing, python_tools, scenarios, status_and_text};
 
 /// A path in the repository.
 pub fn repository(path: impl AsRef<Path>) -> PathBuf {
