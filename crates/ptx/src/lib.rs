@@ -1,5 +1,6 @@
 //! Fat binaries and PTX as a typed IR. This crate knows nothing of the CUDA API.
 
+pub mod analysis;
 mod error;
 pub mod image;
 mod ir;

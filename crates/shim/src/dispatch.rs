@@ -126,7 +126,11 @@ impl<A> Invocation<'_, A> {
         self.watched.set(true);
         let Entry { name, api, .. } = *self.entry;
         let call = Call { id: CallId(LAST_ID.fetch_add(1, Ordering::Relaxed) + 1), name, api, op };
-        let (result, refused) = watch::around(&call, &|| carry_out(&call).map_err(|error| error.for_api(api)));
+        let on_device = || match self.real {
+            Some(_) => forward::device().carry_out(&call, || carry_out(&call)),
+            None => carry_out(&call),
+        };
+        let (result, refused) = watch::around(&call, &|| on_device().map_err(|error| error.for_api(api)));
         if let Err(error) = result
             && api == Api::Runtime
             && (refused || self.real.is_none())

@@ -5,7 +5,7 @@ use object::elf::FileHeader64;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, SectionHeader};
 
-use super::fatbin::{self, Packing};
+use super::fatbin;
 use super::{NoPtx, Unit, gather, number};
 
 pub const MAGIC: &[u8] = b"\x7fELF";
@@ -43,7 +43,7 @@ pub fn recover(cubin: &[u8]) -> Result<Vec<Unit<'static>>, NoPtx> {
         // The DWARF sections come last, and are stored with their data left out.
         let lines =
             stored.split(|byte| *byte == 0).take_while(|line| !line.trim_ascii_start().starts_with(b".section"));
-        Unit { bytes: lines.collect::<Vec<_>>().join(&b'\n').into(), packing: Packing::Plain }
+        Unit::plain(lines.collect::<Vec<_>>().join(&b'\n'))
     };
     Ok(sections(cubin, ".nv_debug_ptx_txt")?.into_iter().map(restore).collect())
 }

@@ -108,7 +108,8 @@ fn choose<'a>(mut entries: Vec<Entry<'a>>, architecture: u32, room: &mut usize) 
     let of_kind = |kind| entries.iter().filter(move |entry| entry.kind == kind);
     let fits = |entry: &&Entry| entry.architecture <= architecture;
     if let Some(best) = of_kind(KIND_PTX).rfind(fits) {
-        return Ok(vec![Unit { bytes: best.bytes.into(), packing: best.packing }]);
+        let outdone = !best.exact && of_kind(KIND_CUBIN).any(|cubin| cubin.exact && cubin.architecture == architecture);
+        return Ok(vec![Unit { bytes: best.bytes.into(), packing: best.packing, outdone }]);
     }
     // Unpacking every cubin of a large library, only to find no PTX in it, would take seconds.
     if let Some(cubin) = of_kind(KIND_CUBIN).rfind(fits).filter(|cubin| cubin.named || cubin.packing == Packing::Plain)

@@ -29,6 +29,14 @@ pub struct Ptx<'a> {
 struct Unit<'a> {
     bytes: Cow<'a, [u8]>,
     packing: fatbin::Packing,
+    /// The device would run machine code that was built for it alone, from other PTX than this.
+    outdone: bool,
+}
+
+impl<'a> Unit<'a> {
+    fn plain(bytes: impl Into<Cow<'a, [u8]>>) -> Unit<'a> {
+        Unit { bytes: bytes.into(), packing: fatbin::Packing::Plain, outdone: false }
+    }
 }
 
 /// Why an image gives no PTX.
@@ -131,7 +139,7 @@ fn units(bytes: &[u8], architecture: u32) -> Result<Vec<Unit<'_>>, NoPtx> {
     } else if bytes.starts_with(ARCHIVE_MAGIC) {
         elf::archive_units(bytes, architecture)
     } else if bytes.iter().take_while(|byte| **byte != 0).any(|byte| *byte == b'.') {
-        Ok(vec![Unit { bytes: bytes.into(), packing: fatbin::Packing::Plain }])
+        Ok(vec![Unit::plain(bytes)])
     } else {
         Err(NoPtx::Malformed("it is no fat binary, cubin or PTX"))
     }
@@ -152,8 +160,14 @@ fn gather<'a>(parts: impl Iterator<Item = Result<Vec<Unit<'a>>, NoPtx>>) -> Resu
 
 impl Ptx<'_> {
     pub fn into_owned(self) -> Ptx<'static> {
-        let own = |unit: Unit| Unit { bytes: unit.bytes.into_owned().into(), packing: unit.packing };
+        let own =
+            |unit: Unit| Unit { bytes: unit.bytes.into_owned().into(), packing: unit.packing, outdone: unit.outdone };
         Ptx { units: self.units.into_iter().map(own).collect() }
+    }
+
+    /// Whether the image also has machine code such as `sm_90a` for the device, and no PTX to match.
+    pub fn differs_from_machine_code(&self) -> bool {
+        self.units.iter().any(|unit| unit.outdone)
     }
 
     /// The text of each unit, less NVIDIA's device runtime library, which only NVIDIA's driver can load.

@@ -29,7 +29,6 @@ mod virtual_memory;
 
 use std::sync::OnceLock;
 
-#[allow(unused_imports)]
 pub(crate) use versions::versioned_symbol;
 
 use crate::entry::Export;

@@ -1,0 +1,191 @@
+//! The state of the GPU device, and what it does around each of the program's calls.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use cuvet_ops::{Call, CallId, Device, Error, Handle, Observer, Op};
+use regex_lite::Regex;
+use rustc_hash::FxHashMap;
+
+use crate::blocks::Blocks;
+use crate::code::Code;
+use crate::context::Context;
+use crate::{driver, wrap};
+
+/// How long the end of the process waits for kernels that the program did not wait for.
+const EXIT_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Config {
+    /// NVIDIA's `libcuda.so.1`.
+    pub driver: PathBuf,
+    pub cache: Option<PathBuf>,
+    /// Whether kernels are checked at all.
+    pub check_kernels: bool,
+    /// If there are any of these patterns, only kernels that match one are checked.
+    pub kernels: Vec<String>,
+    pub skip_kernels: Vec<String>,
+    pub observer: fn() -> &'static dyn Observer,
+    /// cuvet's own entry point for a driver symbol.
+    pub entry_point: fn(&str) -> Option<usize>,
+    /// The symbol that `cuGetProcAddress` means by a name, a CUDA version and the choice of per-thread streams.
+    pub versioned_symbol: fn(&str, u32, bool) -> Option<String>,
+    /// The named function of the CUDA runtime that serves the code or data at a host address.
+    pub runtime_function: fn(u64, &str) -> Option<usize>,
+    /// Hears that cuvet's own code panicked in the named function.
+    pub panicked: fn(&str),
+}
+
+pub struct Gpu {
+    pub(crate) config: Config,
+    kernels: [Vec<Regex>; 2],
+    pub(crate) blocks: Mutex<Blocks>,
+    pub(crate) code: Mutex<Code>,
+    /// The contexts in which a twin has been loaded.
+    pub(crate) contexts: Mutex<FxHashMap<Handle, Arc<Context>>>,
+    /// The name and size of each device variable, by the address of its host shadow.
+    pub(crate) variables: Mutex<FxHashMap<u64, (String, u64)>>,
+    /// Stream captures in progress. Waiting for a whole context would break them.
+    pub(crate) captures: AtomicUsize,
+    pub(crate) latest_call: AtomicU64,
+    pub(crate) last_launch: AtomicU64,
+    process: u32,
+}
+
+pub(crate) static GPU: OnceLock<Gpu> = OnceLock::new();
+
+thread_local! {
+    /// The program's call that this thread is carrying out.
+    pub(crate) static CALL: Cell<CallId> = const { Cell::new(CallId(0)) };
+}
+
+/// A panic has been reported as cuvet's own fault, and the program still needs its calls answered.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn demangle(name: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let readable = cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle(&options).ok());
+    readable.filter(|_| name.starts_with("_Z")).unwrap_or_else(|| name.to_owned())
+}
+
+impl Gpu {
+    /// The one GPU device of the process.
+    pub fn start(config: impl FnOnce() -> Config) -> &'static Gpu {
+        GPU.get_or_init(|| {
+            let config = config();
+            let compile = |patterns: &[String]| patterns.iter().filter_map(|text| Regex::new(text).ok()).collect();
+            Gpu {
+                kernels: [compile(&config.kernels), compile(&config.skip_kernels)],
+                config,
+                blocks: Mutex::default(),
+                code: Mutex::default(),
+                contexts: Mutex::default(),
+                variables: Mutex::default(),
+                captures: AtomicUsize::new(0),
+                latest_call: AtomicU64::new(0),
+                last_launch: AtomicU64::new(0),
+                process: std::process::id(),
+            }
+        })
+    }
+
+    /// The function to call for a driver symbol: cuvet's wrapper around NVIDIA's, or NVIDIA's own.
+    pub fn function(&self, symbol: &str) -> Option<usize> {
+        if !driver::open(&self.config.driver) {
+            (self.config.observer)()
+                .unsupported(&format!("{}, which did not load", self.config.driver.display()), None);
+        }
+        driver::symbol(symbol).map(|real| wrap::wrapper(symbol).unwrap_or(real))
+    }
+
+    pub(crate) fn selects(&self, kernel: &str) -> bool {
+        let [only, skip] = &self.kernels;
+        let names = [kernel.to_owned(), demangle(kernel)];
+        let matches =
+            |patterns: &[Regex]| patterns.iter().any(|pattern| names.iter().any(|name| pattern.is_match(name)));
+        (only.is_empty() || matches(only)) && !matches(skip)
+    }
+
+    /// Runs `real`, which carries out one of the program's own calls, and passes on the faults that it waited for.
+    pub fn carry_out<T>(&self, call: &Call, real: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+        CALL.set(call.id);
+        self.latest_call.fetch_max(call.id.0, Relaxed);
+        let mut reset = None;
+        match call.op {
+            Op::RegisterVariable { host, name, size, .. } => {
+                drop(lock(&self.variables).insert(host, (name.into(), size)))
+            }
+            Op::LaunchGraph { .. } => {
+                self.last_launch.store(call.id.0, Relaxed);
+                self.current().map(|context| context.refresh(&lock(&self.blocks).table));
+            }
+            // The runtime need not reset a device through the driver's public function.
+            Op::ResetDevice { device } => {
+                let device = device.or_else(|| driver::get(driver::cuCtxGetDevice).ok());
+                reset = device.and_then(|device| self.primary_context(device));
+                reset.inspect(|context| self.settle(*context));
+            }
+            _ => {}
+        }
+        let result = real();
+        match (&result, &call.op) {
+            (Err(Error::NOT_READY), _) => {}
+            (Err(error), _) => self.collect(Some(*error), true),
+            (_, Op::Synchronize(_) | Op::Free { .. }) => self.collect(None, true),
+            (_, Op::Query(_) | Op::Copy(_)) => self.collect(None, false),
+            _ => reset.into_iter().for_each(|context| self.forget(context)),
+        }
+        result
+    }
+
+    fn current(&self) -> Option<Arc<Context>> {
+        lock(&self.contexts).get(&driver::current_context()?).cloned()
+    }
+
+    fn collect(&self, error: Option<Error>, recount: bool) {
+        let contexts: Vec<_> = lock(&self.contexts).values().cloned().collect();
+        contexts.iter().for_each(|context| context.collect(self, error, recount));
+    }
+
+    /// Waits for a context that is about to end, and passes on its last faults.
+    pub(crate) fn settle(&self, handle: Handle) {
+        let Some(context) = lock(&self.contexts).get(&handle).cloned() else { return };
+        let waited = if self.captures.load(Relaxed) == 0 {
+            driver::in_context(handle, driver::cuCtxSynchronize)
+        } else {
+            Ok(())
+        };
+        context.collect(self, waited.err(), true);
+    }
+
+    /// Drops all that died with a context.
+    pub(crate) fn forget(&self, context: Handle) {
+        lock(&self.contexts).remove(&context);
+        lock(&self.blocks).forget_context(context);
+        lock(&self.code).forget_context(context);
+    }
+
+    /// Passes on the faults of kernels that the program never waited for. A kernel that never ends cannot hold it up.
+    pub(crate) extern "C" fn at_exit() {
+        let Some(gpu) = GPU.get().filter(|gpu| gpu.process == std::process::id()) else { return };
+        let finished = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            let handles: Vec<_> = lock(&gpu.contexts).keys().copied().collect();
+            let (done, wait) = std::sync::mpsc::channel();
+            let settle = move || {
+                handles.into_iter().for_each(|handle| gpu.settle(handle));
+                done.send(())
+            };
+            if std::thread::Builder::new().spawn(settle).is_err() || wait.recv_timeout(EXIT_WAIT).is_err() {
+                gpu.collect(None, false);
+            }
+            lock(&gpu.contexts).clear();
+        }));
+        if finished.is_err() {
+            (gpu.config.panicked)("exit");
+        }
+    }
+}

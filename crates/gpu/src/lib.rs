@@ -1,0 +1,28 @@
+//! The GPU device: NVIDIA's driver, with padded allocations and kernels rewritten to check their accesses.
+//!
+//! [`rewrite`], [`Table`], [`Plan::argument`] and [`Mailbox`] need no driver. The rest sits between the program's
+//! calls and the driver's functions, beneath the checks that both devices share.
+
+mod argument;
+mod blocks;
+mod cache;
+mod code;
+mod context;
+mod driver;
+mod gpu;
+mod launch;
+mod mailbox;
+mod memory;
+pub mod plan;
+mod questions;
+mod rewrite;
+mod table;
+mod twin;
+mod wrap;
+
+pub use argument::Bounds;
+pub use gpu::{Config, Gpu};
+pub use mailbox::{CLAIMS_BYTES, Mailbox, RECORDS_BYTES};
+pub use plan::Plan;
+pub use rewrite::{Options, Refusal, Rewritten, rewrite};
+pub use table::Table;

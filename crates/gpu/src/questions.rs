@@ -1,0 +1,128 @@
+//! Answers the checker's questions, from cuvet's own books or from the driver.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cuvet_ops::{Address, Device, Extent, Handle, Kernel, MemoryKind, Stream, Variable, limits};
+
+use crate::code::parameters;
+use crate::driver::{self, attribute, function_attribute, get};
+use crate::gpu::{Gpu, lock};
+
+/// The memory around `address`, as the driver knows it.
+pub fn driver_extent(address: Address) -> Option<Extent> {
+    const TYPE_MANAGED_START_SIZE: [u32; 4] = [2, 8, 11, 12];
+    const HOST: u64 = 1;
+    let mut values = [0; 4];
+    let outputs = values.each_mut().map(std::ptr::from_mut);
+    driver::cuPointerGetAttributes(4, &TYPE_MANAGED_START_SIZE, &outputs, address).ok()?;
+    let [place, managed, base, size] = values;
+    let kind = match place {
+        0 => return None,
+        _ if managed != 0 => MemoryKind::Managed,
+        HOST => MemoryKind::Pinned,
+        _ => MemoryKind::Device,
+    };
+    Some(Extent { base, size, kind })
+}
+
+impl Gpu {
+    /// Calls a function of the runtime that maps a host address to a device one.
+    fn ask_runtime(&self, name: &str, host: Address) -> Option<u64> {
+        let function = (self.config.runtime_function)(host, name)?;
+        // SAFETY: both functions that are asked for take a place for their answer, and a host address.
+        let function = unsafe { std::mem::transmute::<usize, extern "C" fn(&mut u64, Address) -> u32>(function) };
+        let mut answer = 0;
+        (driver::despite_capture(|| function(&mut answer, host)) == 0).then_some(answer)
+    }
+
+    /// A kernel handle can be described before any context exists, as at a program's first launch.
+    fn describe_without_context(&self, kernel: Handle) -> Option<Arc<Kernel>> {
+        let (_, name) = lock(&self.code).kernels.get(&kernel)?.clone();
+        let parameters = parameters(driver::cuKernelGetParamInfo, kernel);
+        let (max_dynamic_shared, max_threads) = (u32::MAX.into(), limits::THREADS_PER_BLOCK);
+        Some(Arc::new(Kernel { name, parameters, static_shared: 0, max_dynamic_shared, max_threads }))
+    }
+}
+
+impl Device for Gpu {
+    fn current_context(&self) -> Option<Handle> {
+        driver::current_context()
+    }
+
+    fn primary_context(&self, device: u32) -> Option<Handle> {
+        get(|active| driver::cuDevicePrimaryCtxGetState(device, &mut 0, active)).ok().filter(|active| *active != 0)?;
+        let context = get(|context| driver::cuDevicePrimaryCtxRetain(context, device)).ok()?;
+        _ = driver::cuDevicePrimaryCtxRelease_v2(device);
+        Some(context)
+    }
+
+    fn device_of(&self, context: Handle) -> Option<u32> {
+        driver::in_context(context, || get(driver::cuCtxGetDevice)).ok()
+    }
+
+    fn kernel(&self, function: Handle) -> Option<Arc<Kernel>> {
+        let by_stub = || {
+            let known = self.known(Handle(self.ask_runtime("cudaGetFuncBySymbol", function.0)?), true)?;
+            lock(&self.code).alias(function, &known);
+            Some(known)
+        };
+        let Some(known) = self.known(function, false).or_else(by_stub) else {
+            return self.describe_without_context(function);
+        };
+        let ask = |attribute| driver::despite_capture(|| function_attribute(known.function, attribute)).ok();
+        let mut described = lock(&known.described);
+        let max_dynamic_shared = match *described {
+            Some(_) => function_attribute(known.function, attribute::MAX_DYNAMIC_SHARED).ok(),
+            None => ask(attribute::MAX_DYNAMIC_SHARED),
+        };
+        if let Some(max_dynamic_shared) = max_dynamic_shared.map(u64::from)
+            && described.as_ref().is_none_or(|kernel| kernel.max_dynamic_shared != max_dynamic_shared)
+        {
+            *described = Some(Arc::new(Kernel {
+                name: known.name.clone(),
+                parameters: parameters(driver::cuFuncGetParamInfo, known.function),
+                static_shared: ask(attribute::STATIC_SHARED)?.into(),
+                max_dynamic_shared,
+                max_threads: ask(attribute::MAX_THREADS)?,
+            }));
+        }
+        described.clone()
+    }
+
+    fn symbol(&self, symbol: Address) -> Option<Variable> {
+        // Asking the runtime about anything but a real symbol would set the program's last error.
+        let (name, size) = lock(&self.variables).get(&symbol)?.clone();
+        Some(Variable { name, size, address: self.ask_runtime("cudaGetSymbolAddress", symbol)? })
+    }
+
+    fn memory_at(&self, address: Address) -> Option<Extent> {
+        let block = lock(&self.blocks).around(address);
+        match block {
+            Some(block) if block.freed && block.pooled => driver_extent(address),
+            Some(block) if block.freed || address >= block.base + block.size => None,
+            Some(block) => Some(Extent { base: block.base, size: block.size, kind: block.kind }),
+            None => driver_extent(address),
+        }
+    }
+
+    fn array_element_size(&self, array: Handle) -> Option<u64> {
+        let descriptor = get(|descriptor| driver::cuArray3DGetDescriptor_v2(descriptor, array)).ok()?;
+        let channel = match descriptor[3] as u32 {
+            0x01 | 0x08 => 1,
+            0x02 | 0x09 | 0x10 => 2,
+            0x03 | 0x0a | 0x20 => 4,
+            _ => return None,
+        };
+        Some(channel * (descriptor[3] >> 32))
+    }
+
+    fn is_capturing(&self, stream: Stream) -> bool {
+        match stream {
+            _ if self.captures.load(Relaxed) == 0 => false,
+            Stream::Legacy | Stream::GraphNode => false,
+            Stream::PerThread => driver::is_capturing(driver::PER_THREAD_STREAM),
+            Stream::Created(handle) => driver::is_capturing(handle),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Copies a kernel, and all that it uses, into a module of its own.
+
+use cuvet_ptx::{Function, FunctionId, GlobalId, Linkage, Module, Operand, Space, Symbol};
+use rustc_hash::FxHashMap;
+
+use super::Refusal;
+
+/// What the driver supplies to any module.
+const SYSTEM_CALLS: [&str; 5] = ["vprintf", "malloc", "free", "__assertfail", "cudaGraphSetConditional"];
+
+pub struct Extracted {
+    /// Callees come before their callers, except in recursion, so the kernel is last.
+    pub module: Module,
+    pub recursive: Vec<bool>,
+}
+
+fn callees(function: &Function) -> Result<Vec<FunctionId>, Refusal> {
+    if function.body.is_none() && !SYSTEM_CALLS.contains(&function.name.as_str()) {
+        let launches = function.name.starts_with("__cudaCDP");
+        return Err(if launches { Refusal::FunctionPointers } else { Refusal::External(function.name.to_string()) });
+    }
+    if let Some(hidden) =
+        function.variables.iter().find(|variable| matches!(variable.space, Space::Global | Space::Const))
+    {
+        return Err(Refusal::HiddenVariable(hidden.name.to_string()));
+    }
+    let mut callees = Vec::new();
+    for instruction in function.instructions() {
+        match (instruction.opcode.as_str(), instruction.operands.get(1)) {
+            ("call", Some(Operand::Symbol(Symbol::Function(callee), _))) => callees.push(*callee),
+            ("call", _) | (_, Some(Operand::Symbol(Symbol::Function(_), _))) => return Err(Refusal::FunctionPointers),
+            ("setmaxnreg" | "wgmma" | "tcgen05", _) => {
+                return Err(Refusal::Instruction(instruction.opcode.to_string()));
+            }
+            _ => {}
+        }
+    }
+    Ok(callees)
+}
+
+/// The functions that `kernel` reaches, each after its callees, and whether each is part of a recursion.
+fn post_order(module: &Module, kernel: FunctionId) -> Result<Vec<(FunctionId, bool)>, Refusal> {
+    let mut order = Vec::new();
+    let mut seen = rustc_hash::FxHashSet::from_iter([kernel]);
+    let mut open = vec![(kernel, false, callees(&module.functions[kernel.index()])?)];
+    while let Some((id, recursive, remaining)) = open.last_mut() {
+        let Some(callee) = remaining.pop() else {
+            order.push((*id, *recursive));
+            open.pop();
+            continue;
+        };
+        if module.functions[callee.index()].is_kernel {
+            return Err(Refusal::FunctionPointers);
+        } else if seen.insert(callee) {
+            open.push((callee, false, callees(&module.functions[callee.index()])?));
+        } else if let Some(start) = open.iter().position(|(id, ..)| *id == callee) {
+            open[start..].iter_mut().for_each(|(_, recursive, _)| *recursive = true);
+        }
+    }
+    Ok(order)
+}
+
+pub fn extract(module: &Module, kernel: &str) -> Result<Extracted, Refusal> {
+    let is_wanted = |function: &Function| function.is_kernel && function.name == kernel && function.body.is_some();
+    let kernel = module.functions.iter().position(is_wanted).ok_or(Refusal::Missing)?;
+    if module.address_size != 64 {
+        return Err(Refusal::NarrowAddresses);
+    }
+    let order = post_order(module, FunctionId(kernel as u32))?;
+    let mut extracted =
+        Module { version: module.version, target: module.target.clone(), address_size: 64, ..Module::default() };
+    let mut renamed = FxHashMap::default();
+    for (id, _) in &order {
+        let mut function = module.functions[id.index()].clone();
+        renamed.insert(Symbol::Function(*id), Symbol::Function(FunctionId(extracted.functions.len() as u32)));
+        function.linkage = match (&function.body, function.is_kernel) {
+            (None, _) => Linkage::Extern,
+            (_, true) => Linkage::Visible,
+            (_, false) => Linkage::Internal,
+        };
+        function.visit_symbols(|symbol| {
+            if let Symbol::Global(id) = symbol {
+                renamed.entry(symbol).or_insert_with(|| {
+                    let mut variable = module.variables[id.index()].clone();
+                    // A variable that holds addresses stays in the original module, so its contents do not matter.
+                    variable.initializer.take_if(|initializer| !initializer.relocations.is_empty());
+                    extracted.variables.push(variable);
+                    Symbol::Global(GlobalId(extracted.variables.len() as u32 - 1))
+                });
+            }
+        });
+        extracted.functions.push(function);
+    }
+    extracted.map_symbols(|symbol| renamed.get(&symbol).copied().unwrap_or(symbol));
+    Ok(Extracted { module: extracted, recursive: order.into_iter().map(|(_, recursive)| recursive).collect() })
+}

@@ -1,0 +1,264 @@
+//! Emits a group twice: a fast copy behind merged comparisons, and a slow one that judges each access exactly.
+
+use cuvet_ptx::Operand::{Int, Label, Register};
+use cuvet_ptx::analysis::{Origin, Root};
+use cuvet_ptx::{Base, Guard, Instruction, LabelId, Operand, RegisterId, Space, Statement, Symbol, Type};
+
+use super::code::{opposite, when};
+use super::function::{Check, Item, Rewriter};
+use super::schedule::Group;
+use crate::plan::{WINDOW_BYTES, Window};
+
+/// The layout of the frame in which `__cuvet_check` takes its arguments.
+pub const FRAME_BYTES: u64 = 64;
+const FRAME_SITE: i64 = 36;
+const FRAME_RESULT: i64 = 40;
+
+/// Accesses through one register, checked as one range.
+struct Span {
+    base: Base,
+    space: Option<Space>,
+    origin: Origin,
+    guard: Option<Guard>,
+    low: i64,
+    high: i64,
+    /// The size and offset of each access.
+    parts: Vec<(u32, i64)>,
+}
+
+fn instruction(item: &Item) -> &Instruction {
+    let Statement::Instruction(instruction) = &item.statement else { unreachable!("a group holds only instructions") };
+    instruction
+}
+
+fn merge<'a>(items: impl Iterator<Item = &'a Item>) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
+    for item in items {
+        for Check { access, origin, .. } in &item.checks {
+            let (base, space, guard) = (access.base, access.space, instruction(item).guard);
+            let (low, high, part) =
+                (access.offset, access.offset + i64::from(access.size), (access.size, access.offset));
+            match spans.iter_mut().find(|span| (span.base, span.space, span.guard) == (base, space, guard)) {
+                Some(span) => {
+                    (span.low, span.high) = (span.low.min(low), span.high.max(high));
+                    span.parts.push(part);
+                }
+                None => spans.push(Span { base, space, origin: *origin, guard, low, high, parts: vec![part] }),
+            }
+        }
+    }
+    spans
+}
+
+impl Rewriter<'_, '_> {
+    /// Emits the fast copy, and gives the labels for the slow one: where it starts, and where it rejoins.
+    pub fn fast(&mut self, group: &Group, items: &[Item]) -> (LabelId, LabelId) {
+        let (slow, done) = (self.code.label(), self.code.label());
+        let mut moved = vec![false; group.items.len()];
+        for level in &group.levels {
+            for index in &level.hoisted {
+                moved[index - group.items.start] = true;
+                self.code.push(items[*index].statement.clone());
+            }
+            let mut any = None;
+            for span in merge(level.checked.iter().map(|index| &items[*index])) {
+                let fails = self.fails(&span);
+                any = Some(any.map_or(fails, |any| self.either(any, fails)));
+            }
+            if let Some(any) = any {
+                self.code.emit_if(when(any), "bra", [Label(slow)]);
+            }
+        }
+        for (item, _) in items[group.items.clone()].iter().zip(moved).filter(|(_, moved)| !moved) {
+            self.code.push(item.statement.clone());
+        }
+        self.code.push(Statement::Label(done));
+        (slow, done)
+    }
+
+    fn either(&mut self, a: RegisterId, b: RegisterId) -> RegisterId {
+        self.code.value(Type::Pred, "or.pred", [Register(a), Register(b)])
+    }
+
+    fn base_register(&mut self, base: Base, space: Option<Space>) -> RegisterId {
+        match base {
+            Base::Register(register) => register,
+            Base::Absolute => self.code.constant(Type::B64, 0),
+            Base::Symbol(symbol) => {
+                let address = self.code.value(Type::B64, "mov.b64", [Operand::Symbol(symbol, 0)]);
+                let own = self.storage(Root::Variable(symbol)).map(|storage| storage.space);
+                if space.is_none() { self.generic(address, own) } else { address }
+            }
+        }
+    }
+
+    /// A predicate that is false only if every access of the span is in bounds and aligned.
+    fn fails(&mut self, span: &Span) -> RegisterId {
+        self.twin.plan.comparisons += 1;
+        let pointer = self.base_register(span.base, span.space);
+        let keeps = |(size, offset): &(u32, i64)| {
+            offset % i64::from(*size) == 0
+                && (span.base != Base::Register(pointer) || self.alignments.keeps(pointer, *size))
+        };
+        let wanted = span.parts.iter().map(|(size, _)| *size).max().filter(|_| span.parts.iter().all(keeps));
+        let (mut fails, aligned) = match span.origin {
+            Origin::Fixed(Root::Parameter { variable, offset }) if self.original.is_kernel => {
+                let slot = self.slot(variable, offset) as u32;
+                (self.outside_window(pointer, slot, span, wanted.unwrap_or(1)), wanted.is_some())
+            }
+            Origin::Fixed(root) if !matches!(root, Root::Parameter { .. }) => {
+                let align = self.storage(root).map_or(1, |storage| storage.align);
+                (self.outside_storage(pointer, root, span), wanted.is_some_and(|wanted| wanted <= align))
+            }
+            _ => (self.outside_bounds(pointer, span), false),
+        };
+        let mut parts: Vec<_> =
+            span.parts.iter().map(|(size, offset)| (*size, offset.rem_euclid((*size).into()))).collect();
+        parts.sort_unstable();
+        parts.dedup();
+        for (size, residue) in parts.into_iter().filter(|(size, _)| !aligned && *size > 1) {
+            let wide = self.code.size_of(pointer) == 8;
+            let low = if wide { self.code.value(Type::B32, "cvt.u32.u64", [Register(pointer)]) } else { pointer };
+            let low = self.code.value(Type::B32, "and.b32", [Register(low), Int((size - 1).into())]);
+            let expected = Int((-residue).rem_euclid(size.into()));
+            fails = self.code.value(Type::Pred, "setp.ne.or.u32", [Register(low), expected, Register(fails)]);
+        }
+        if let Some(Guard { predicate, negated }) = span.guard {
+            let runs = if negated { self.code.value(Type::Pred, "not.pred", [Register(predicate)]) } else { predicate };
+            fails = self.code.value(Type::Pred, "and.pred", [Register(fails), Register(runs)]);
+        }
+        fails
+    }
+
+    /// The host has done all but one subtraction and one comparison, and the limits sit in the constant bank.
+    fn outside_window(&mut self, pointer: RegisterId, slot: u32, span: &Span, align: u32) -> RegisterId {
+        let plan = &mut self.twin.plan;
+        let wanted = Window { slot, low: span.low, high: span.high, align, at: plan.argument_bytes };
+        let known = plan.windows.iter().find(|window| Window { at: wanted.at, ..**window } == wanted);
+        let at = known.map(|window| window.at).unwrap_or_else(|| {
+            plan.windows.push(wanted);
+            plan.argument_bytes += WINDOW_BYTES;
+            wanted.at
+        });
+        let [first, count] = [at, at + 8].map(|at| Register(self.argument(Type::B64, at)));
+        let distance = self.code.value(Type::B64, "sub.s64", [Register(pointer), first]);
+        self.code.value(Type::Pred, "setp.ge.u64", [Register(distance), count])
+    }
+
+    fn outside_storage(&mut self, pointer: RegisterId, root: Root, span: &Span) -> RegisterId {
+        let Some(storage) = self.storage(root) else { return self.outside_bounds(pointer, span) };
+        let ty = if self.code.size_of(pointer) == 8 { Type::B64 } else { Type::B32 };
+        let bits = ty.size() * 8;
+        let mut start = self.start(&storage, ty);
+        if span.space.is_none() {
+            start = self.generic(start, Some(storage.space));
+        }
+        let length = span.high - span.low;
+        let count = match storage.size {
+            Some(size) => Int((size as i64 - length + 1).max(0)),
+            None => {
+                let size = self.dynamic_shared_bytes(ty);
+                let count = self.code.value(ty, &format!("sub.s{bits}"), [Register(size), Int(length - 1)]);
+                Register(self.code.value(ty, &format!("max.s{bits}"), [Register(count), Int(0)]))
+            }
+        };
+        let first = self.code.value(ty, &format!("sub.s{bits}"), [Register(start), Int(span.low)]);
+        let distance = self.code.value(ty, &format!("sub.s{bits}"), [Register(pointer), Register(first)]);
+        self.code.value(Type::Pred, &format!("setp.ge.u{bits}"), [Register(distance), count])
+    }
+
+    fn outside_bounds(&mut self, pointer: RegisterId, span: &Span) -> RegisterId {
+        let bounds = self.bounds(Some(pointer).filter(|_| span.base == Base::Register(pointer)));
+        let pointer = self.generic(pointer, span.space);
+        let [low, high] =
+            [span.low, span.high].map(|at| self.code.value(Type::B64, "add.s64", [Register(pointer), Int(at)]));
+        let below = self.code.value(Type::Pred, "setp.lt.s64", [Register(low), Register(bounds.base)]);
+        self.code.value(Type::Pred, "setp.gt.or.s64", [high, bounds.end, below].map(Register))
+    }
+
+    pub fn slow(&mut self, group: &Group, items: &[Item], (slow, done): (LabelId, LabelId)) {
+        self.code.push(Statement::Label(slow));
+        for item in &items[group.items.clone()] {
+            if item.checks.is_empty() {
+                self.code.push(item.statement.clone());
+                continue;
+            }
+            let instruction = instruction(item);
+            let next = self.code.label();
+            if instruction.guard.is_some() {
+                self.code.emit_if(opposite(instruction.guard), "bra", [Label(next)]);
+            }
+            let verdicts: Vec<_> = item.checks.iter().map(|check| self.judge(check)).collect();
+            let both = |a, b| self.code.value(Type::B32, "and.b32", [Register(a), Register(b)]);
+            let go = verdicts.into_iter().reduce(both).expect("the item has checks");
+            let go = when(self.code.value(Type::Pred, "setp.ne.u32", [Register(go), Int(0)]));
+            self.code.push(Statement::Instruction(Instruction { guard: go, ..instruction.clone() }));
+            // A skipped load gives zeros.
+            for result in instruction.writes() {
+                self.zero(opposite(go), result);
+            }
+            self.code.push(Statement::Label(next));
+        }
+        self.code.emit("bra", [Label(done)]);
+    }
+
+    fn zero(&mut self, guard: Option<Guard>, register: RegisterId) {
+        let (mnemonic, zero) = match self.code.size_of(register) {
+            1 => ("cvt.u8.u16", Register(self.code.constant(Type::B16, 0))),
+            2 => ("mov.b16", Int(0)),
+            4 => ("mov.b32", Int(0)),
+            8 => ("mov.b64", Int(0)),
+            _ => ("mov.b128", Operand::Vector(vec![Register(self.code.constant(Type::B64, 0)); 2])),
+        };
+        self.code.emit_if(guard, mnemonic, [Register(register), zero]);
+    }
+
+    /// Calls the exact check, and gives the register that says whether to make the access.
+    fn judge(&mut self, check: &Check) -> RegisterId {
+        let access = check.access;
+        let mut pointer = self.base_register(access.base, access.space);
+        if self.code.size_of(pointer) < 8 {
+            // Widening with the sign keeps an address just below the shared window next to it.
+            pointer = self.code.value(Type::B64, "cvt.s64.s32", [Register(pointer)]);
+        }
+        let address = self.code.value(Type::B64, "add.s64", [Register(pointer), Int(access.offset)]);
+        let address = match access.space {
+            Some(Space::Shared | Space::Local) => {
+                let zero = self.code.constant(Type::B64, 0);
+                let window = self.generic(zero, access.space);
+                self.code.value(Type::B64, "add.s64", [Register(window), Register(address)])
+            }
+            space => self.generic(address, space),
+        };
+        let bounds = match (check.origin, access.base) {
+            (Origin::Fixed(root), _) => self.root_bounds(root),
+            (_, Base::Register(register)) => self.bounds(Some(register)),
+            _ => self.bounds(None),
+        };
+        let token = self.token();
+        self.ask(check.site | (access.size - 1) << 24, &[address, bounds.base, bounds.end, token, bounds.tag], None);
+        self.code.value(Type::B32, "ld.local.u32", [self.in_frame(FRAME_RESULT)])
+    }
+
+    fn in_frame(&self, offset: i64) -> Operand {
+        Operand::Address(Base::Symbol(Symbol::Variable(self.frame)), offset)
+    }
+
+    /// Reports that the site's instruction, which ends the launch, is about to run.
+    pub fn announce(&mut self, site: u32, guard: Option<Guard>) {
+        let (zero, token) = (self.code.constant(Type::B64, 0), self.token());
+        self.ask(site | 0xff << 24, &[zero, zero, zero, token], guard);
+    }
+
+    /// Calls `__cuvet_check`, with `words` at the start of its frame.
+    fn ask(&mut self, site: u32, words: &[RegisterId], guard: Option<Guard>) {
+        for (offset, word) in (0..).step_by(8).zip(words) {
+            let store = if self.code.size_of(*word) == 8 { "st.local.b64" } else { "st.local.b32" };
+            self.code.emit(store, [self.in_frame(offset), Register(*word)]);
+        }
+        self.code.emit("st.local.b32", [self.in_frame(FRAME_SITE), Int(site.into())]);
+        let frame = self.code.value(Type::B32, "mov.u32", [Operand::Symbol(Symbol::Variable(self.frame), 0)]);
+        let callee = Operand::Symbol(Symbol::Function(self.twin.support.check), 0);
+        self.code.emit_if(guard, "call", [Operand::List(Vec::new()), callee, Operand::List(vec![Register(frame)])]);
+    }
+}

@@ -1,0 +1,150 @@
+//! Turns one kernel of a module into a module of its own, in which every access is checked.
+//!
+//! The result is the kernel's twin. It takes one more parameter, uses the original module's variables in place, and
+//! is launched in the kernel's stead. The program never sees it, so every handle, attribute and occupancy stays as is.
+
+mod access;
+mod bounds;
+mod code;
+mod extract;
+mod function;
+mod guard;
+mod places;
+mod rebind;
+mod schedule;
+mod support;
+
+use cuvet_ptx::{FunctionId, Module, Space, Type, Variable};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::plan::{ARGUMENT_HEADER_BYTES, Described, Plan};
+use places::Places;
+use support::Support;
+
+/// The most bytes of parameters before PTX 8.1.
+const SMALL_PARAMETER_LIMIT: u32 = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// Proofs may assume that no block is larger than this in any dimension.
+    pub block: [u32; 3],
+    /// The most registers that leave the twin with the original's occupancy.
+    pub registers: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rewritten {
+    pub ptx: String,
+    pub plan: Plan,
+    /// The virtual architecture of the PTX, such as 90.
+    pub architecture: Option<u32>,
+}
+
+/// Why a kernel has no twin.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("its module's PTX does not define it")]
+    Missing,
+    #[error("its PTX has 32-bit addresses")]
+    NarrowAddresses,
+    #[error("it launches kernels or uses function pointers, which work only inside the original module")]
+    FunctionPointers,
+    #[error("it calls `{0}`, which the PTX does not define")]
+    External(String),
+    #[error("it uses `{0}`, which does not allow the calls that checks make")]
+    Instruction(String),
+    #[error("it keeps `{0}` inside a function, where cuvet cannot reach it")]
+    HiddenVariable(String),
+}
+
+pub fn rewrite(module: &Module, kernel: &str, options: Options) -> Result<Rewritten, Refusal> {
+    let extracted = extract::extract(module, kernel)?;
+    let mut twin = Twin::new(extracted.module, module, options);
+    twin.plan.is_recursive = extracted.recursive.contains(&true);
+    twin.plan.uses_heap = twin.module.functions.iter().any(|function| function.name == "malloc");
+    twin.recursive = extracted.recursive;
+    twin.plan.functions.resize(twin.recursive.len(), Default::default());
+    // Callees come first, so each call already knows which bounds its callee wants.
+    for index in 0..twin.recursive.len() {
+        function::instrument(&mut twin, FunctionId(index as u32));
+    }
+    Ok(twin.finish())
+}
+
+/// What the functions of one twin share while they are rewritten.
+struct Twin<'a> {
+    module: Module,
+    options: Options,
+    support: Support,
+    plan: Plan,
+    places: Places<'a>,
+    /// For each of the program's functions, whether it can reach itself.
+    recursive: Vec<bool>,
+    /// For each function, the positions of the parameters whose bounds its callers pass.
+    wants_bounds: FxHashMap<FunctionId, Vec<usize>>,
+}
+
+impl<'a> Twin<'a> {
+    fn new(mut module: Module, original: &'a Module, options: Options) -> Twin<'a> {
+        let support = Support::add_to(&mut module);
+        let objects = vec![Described::Allocation { parameter: None }];
+        Twin {
+            module,
+            options,
+            support,
+            plan: Plan { objects, argument_bytes: ARGUMENT_HEADER_BYTES, ..Plan::default() },
+            places: Places::new(original),
+            recursive: Vec::new(),
+            wants_bounds: FxHashMap::default(),
+        }
+    }
+
+    fn finish(mut self) -> Rewritten {
+        let count = self.recursive.len();
+        self.plan.variables = rebind::rebind(&mut self.module, count, self.support.links);
+        let kernel = &mut self.module.functions[count - 1];
+        kernel.directives.retain(|(name, _)| name != "maxnreg" && name != "minnctapersm");
+        kernel.directives.push(("maxnreg".into(), vec![self.options.registers]));
+        let own = self.plan.parameters.last().map_or(0, |(offset, size)| offset + size);
+        if own.next_multiple_of(8) + self.plan.argument_bytes > SMALL_PARAMETER_LIMIT {
+            self.module.version = self.module.version.max((8, 1));
+        }
+        // Sites are in the plan, and line info would only slow the driver's compiler.
+        for function in &mut self.module.functions {
+            function.instructions_mut().for_each(|instruction| instruction.location = None);
+        }
+        (self.plan.places, self.plan.strings) = self.places.finish();
+        Rewritten { ptx: self.module.to_string(), plan: self.plan, architecture: self.module.architecture() }
+    }
+}
+
+fn bytes(name: &str, space: Space, length: u64) -> Variable {
+    Variable { align: 8, length: Some(length), ..scalar(name, space, Type::B8) }
+}
+
+fn scalar(name: &str, space: Space, element: Type) -> Variable {
+    let (name, align) = (name.into(), element.size());
+    Variable {
+        name,
+        linkage: Default::default(),
+        space,
+        element,
+        align,
+        length: None,
+        managed: false,
+        initializer: None,
+    }
+}
+
+/// The offset and size of each parameter of a kernel.
+fn parameter_layout(kernel: &cuvet_ptx::Function) -> Vec<(u32, u32)> {
+    let mut end = 0u32;
+    let place = |id: &cuvet_ptx::VariableId| {
+        let parameter = &kernel.variables[id.index()];
+        let (offset, size) = (end.next_multiple_of(parameter.align), parameter.size().min(1 << 16) as u32);
+        end = offset + size;
+        (offset, size)
+    };
+    kernel.parameters.iter().map(place).collect()
+}

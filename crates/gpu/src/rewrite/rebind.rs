@@ -1,0 +1,79 @@
+//! Points a twin at the original module's variables, so that the program and every kernel see one copy of each.
+//!
+//! A module cannot read another's constant bank, so constant memory is read through its global address.
+
+use cuvet_ptx::{Base, GlobalId, Instruction, Linkage, Module, Operand, Space, Statement, Symbol, Type, Variable};
+
+use super::code::Code;
+use crate::plan::LINK_FIRST_VARIABLE;
+
+/// Literals and tables that the compiler made. Nothing writes them, so the twin can have its own.
+fn is_literal(variable: &Variable) -> bool {
+    let prefixes = ["$", "__unnamed", "__const", "__cudart_", "_$_str"];
+    variable.initializer.is_some() && prefixes.iter().any(|prefix| variable.name.starts_with(prefix))
+}
+
+/// Rewrites the first `count` functions, and gives the names whose addresses belong in `links`, in order.
+pub fn rebind(module: &mut Module, count: usize, links: GlobalId) -> Vec<String> {
+    let mut names = Vec::new();
+    let mut link_of = vec![None; module.variables.len()];
+    for (variable, link) in module.variables.iter_mut().zip(&mut link_of).take(links.index()) {
+        if !matches!(variable.space, Space::Global | Space::Const) {
+            continue;
+        }
+        if is_literal(variable) {
+            (variable.space, variable.linkage) = (Space::Global, Linkage::Internal);
+        } else {
+            *link = Some(LINK_FIRST_VARIABLE + names.len());
+            names.push(variable.name.to_string());
+            // Removing it would renumber the others, so it stays as one unused byte.
+            *variable = super::scalar(&variable.name, Space::Global, Type::B8);
+        }
+    }
+    let table = &mut module.variables[links.index()];
+    (table.linkage, table.length) = (Linkage::Visible, Some(8 * (LINK_FIRST_VARIABLE + names.len()) as u64));
+    for function in &mut module.functions[..count] {
+        let Some(body) = function.body.take() else { continue };
+        let mut code = Code::new(function);
+        for mut statement in body {
+            if let Statement::Instruction(instruction) = &mut statement {
+                if !matches!(instruction.operands.get(1), Some(Operand::Address(Base::Symbol(symbol), _)) if *symbol == Symbol::Global(links))
+                {
+                    const_to_global(instruction);
+                }
+                load_links(instruction, &link_of, links, &mut code);
+            }
+            code.push(statement);
+        }
+        function.body = Some(code.take());
+    }
+    names
+}
+
+fn const_to_global(instruction: &mut Instruction) {
+    let Some(at) = instruction.modifiers.iter().position(|modifier| modifier == "const") else { return };
+    match instruction.opcode.as_str() {
+        "ld" => drop(instruction.modifiers.splice(at..=at, ["global".into(), "nc".into()])),
+        "cvta" => instruction.modifiers[at] = "global".into(),
+        _ => {}
+    }
+}
+
+fn load_links(instruction: &mut Instruction, link_of: &[Option<usize>], links: GlobalId, code: &mut Code) {
+    for operand in &mut instruction.operands {
+        let (Operand::Symbol(Symbol::Global(id), offset) | Operand::Address(Base::Symbol(Symbol::Global(id)), offset)) =
+            *operand
+        else {
+            continue;
+        };
+        let Some(link) = link_of[id.index()] else { continue };
+        let source = Operand::Address(Base::Symbol(Symbol::Global(links)), 8 * link as i64);
+        let address = code.value(Type::B64, "ld.const.u64", [source]);
+        *operand = match operand {
+            Operand::Address(..) => Operand::Address(Base::Register(address), offset),
+            _ => {
+                Operand::Register(code.value(Type::B64, "add.s64", [Operand::Register(address), Operand::Int(offset)]))
+            }
+        };
+    }
+}

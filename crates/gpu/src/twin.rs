@@ -1,0 +1,222 @@
+//! Makes and loads the twin of a kernel at its first launch, or finds why it must run unchecked.
+
+use std::ffi::{CStr, CString};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use cuvet_ops::{Error, Handle, limits};
+
+use crate::code::{Known, Source};
+use crate::context::Context;
+use crate::driver::{self, attribute, function_attribute, get};
+use crate::gpu::{Gpu, demangle, lock};
+use crate::plan::LINKS;
+use crate::{Options, Plan, Rewritten, cache, rewrite};
+
+const ON_THE_CPU: &str = "run it with `--device cpu`";
+
+pub struct Twin {
+    pub function: Handle,
+    pub plan: Arc<Plan>,
+    pub context: Arc<Context>,
+    module: Handle,
+    max_dynamic_shared: AtomicU32,
+}
+
+/// A kernel's first twin may count on the size of its first launch's blocks. A larger launch gets one that does not.
+#[derive(Default)]
+pub struct Twins {
+    loaded: Vec<Arc<Twin>>,
+    unchecked: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unchecked {
+    pub reason: String,
+    pub remedy: Option<String>,
+}
+
+impl Unchecked {
+    pub fn because(reason: impl Into<String>) -> Unchecked {
+        Unchecked { reason: reason.into(), remedy: None }
+    }
+
+    pub fn but_on_the_cpu(reason: impl Into<String>) -> Unchecked {
+        Unchecked { reason: reason.into(), remedy: Some(ON_THE_CPU.to_owned()) }
+    }
+
+    pub fn built_differently(architecture: &str) -> Unchecked {
+        Unchecked {
+            reason: "its PTX is for another architecture than the machine code that runs, so it may differ".to_owned(),
+            remedy: Some(format!(
+                "build it with `-gencode arch=compute_{architecture},code=compute_{architecture}` too"
+            )),
+        }
+    }
+}
+
+impl From<Error> for Unchecked {
+    fn from(error: Error) -> Unchecked {
+        Unchecked::but_on_the_cpu(format!("the driver answered {error:?} while cuvet prepared its checks"))
+    }
+}
+
+/// The most registers for each thread that let as many warps be resident as `used` does. Each quarter of a
+/// multiprocessor has 512 for each lane, handed out in eights, and holds at most 16 warps.
+fn register_budget(used: u32) -> u32 {
+    let warps = 512 / used.clamp(32, 256).next_multiple_of(8);
+    (512 / warps / 8 * 8).min(255)
+}
+
+impl Twin {
+    fn serves(&self, block: [u32; 3]) -> bool {
+        self.plan.proved_for_block.is_none_or(|most| block.iter().zip(most).all(|(size, most)| *size <= most))
+    }
+
+    /// Copies the settings that the program has given its kernel.
+    pub fn follow(&self, original: Handle) {
+        for attribute in attribute::SETTABLE {
+            let Ok(value) = function_attribute(original, attribute) else { continue };
+            if function_attribute(self.function, attribute) != Ok(value) {
+                _ = driver::cuFuncSetAttribute(self.function, attribute, value);
+            }
+            if attribute == attribute::MAX_DYNAMIC_SHARED {
+                self.max_dynamic_shared.store(value, Relaxed);
+            }
+        }
+    }
+
+    pub fn allows(&self, dynamic_shared: u32) -> bool {
+        dynamic_shared <= self.max_dynamic_shared.load(Relaxed)
+    }
+}
+
+impl Known {
+    pub fn unload_twins(&self) {
+        for twin in lock(&self.twins).loaded.drain(..) {
+            _ = driver::in_context(self.context, || driver::cuModuleUnload(twin.module));
+        }
+    }
+}
+
+impl Gpu {
+    pub(crate) fn twin(&self, known: &Known, block: [u32; 3]) -> Option<Arc<Twin>> {
+        let mut twins = lock(&known.twins);
+        let is_valid = block.iter().zip(limits::BLOCK).all(|(size, most)| (1..=most).contains(size));
+        if twins.unchecked || !is_valid {
+            return None;
+        }
+        if let Some(twin) = twins.loaded.iter().find(|twin| twin.serves(block)) {
+            return Some(twin.clone());
+        }
+        let block = if twins.loaded.is_empty() { block } else { limits::BLOCK };
+        match driver::despite_capture(|| self.make_twin(known, block)) {
+            Ok(twin) => twins.loaded.push(Arc::new(twin)),
+            Err(why) => {
+                drop(twins);
+                self.leave_unchecked(known, &why);
+                return None;
+            }
+        }
+        twins.loaded.last().cloned()
+    }
+
+    pub(crate) fn leave_unchecked(&self, known: &Known, why: &Unchecked) {
+        lock(&known.twins).unchecked = true;
+        let what = format!("kernel `{}`", demangle(&known.name));
+        (self.config.observer)().unchecked(&what, &why.reason, why.remedy.as_deref());
+    }
+
+    fn rewritten(&self, source: &Source, known: &Known, options: Options) -> Result<Rewritten, Unchecked> {
+        let architecture = function_attribute(known.function, attribute::PTX_ARCHITECTURE)?;
+        let path = self.config.cache.as_ref().map(|cache| cache::path(cache, source.digest(), &known.name, options));
+        let rewritten = match path.as_deref().and_then(cache::load) {
+            Some(cached) => cached,
+            None => {
+                let made = rewrite(source.module()?, &known.name, options);
+                let made = made.map_err(|refusal| Unchecked::but_on_the_cpu(refusal.to_string()))?;
+                path.and_then(|path| cache::store(&path, &made));
+                made
+            }
+        };
+        if rewritten.architecture != Some(architecture) {
+            return Err(Unchecked::built_differently(&architecture.to_string()));
+        }
+        Ok(rewritten)
+    }
+
+    /// The address of a variable in the kernel's own module.
+    fn variable(&self, known: &Known, name: &str) -> Result<u64, Unchecked> {
+        let missing = || Unchecked::but_on_the_cpu(format!("the driver does not tell where `{}` is", demangle(name)));
+        let name = CString::new(name).map_err(|_| missing())?;
+        let module = get(|module| driver::cuFuncGetModule(module, known.function))?;
+        let (mut address, mut size) = (0, 0);
+        let library = known.owner.as_ref().filter(|(_, source)| source.is_library).map(|(library, _)| *library);
+        library
+            .map_or(Err(Error::NOT_FOUND), |library| {
+                driver::cuLibraryGetManaged(&mut address, &mut size, library, name.as_ptr())
+            })
+            .or_else(|_| driver::cuModuleGetGlobal_v2(&mut address, &mut size, module, name.as_ptr()))
+            .map_err(|_| missing())?;
+        lock(&self.blocks).open(address, size);
+        Ok(address)
+    }
+
+    fn make_twin(&self, known: &Known, block: [u32; 3]) -> Result<Twin, Unchecked> {
+        if !self.selects(&known.name) {
+            return Err(Unchecked::because("`--kernel` or `--skip-kernel` leaves it out"));
+        }
+        let (_, source) =
+            known.owner.as_ref().ok_or_else(|| Unchecked::because("cuvet did not see its module loaded"))?;
+        source.units.as_ref().map_err(Clone::clone)?;
+        let registers = register_budget(function_attribute(known.function, attribute::REGISTERS)?);
+        let Rewritten { ptx, plan, .. } = self.rewritten(source, known, Options { block, registers })?;
+        let variables = plan.variables.iter().map(|name| self.variable(known, name)).collect::<Result<Vec<_>, _>>()?;
+        let (context, plan) = (self.with_room(|| self.context(known.context))?, Arc::new(plan));
+
+        let text = |text: &str| CString::new(text).map_err(|_| Error::INVALID_PTX);
+        let (module, name, links_name) = (load(&text(&ptx)?)?, text(&known.name)?, text(LINKS)?);
+        let function = get(|function| driver::cuModuleGetFunction(function, module, name.as_ptr()))?;
+        let links = get(|links| driver::cuModuleGetGlobal_v2(links, &mut 0, module, links_name.as_ptr()))?;
+        context.link(links, &plan, &variables)?;
+        if !plan.unchecked.is_empty() {
+            let what = format!("`{}` in kernel `{}`", plan.unchecked.join("`, `"), demangle(&known.name));
+            let reason = "the GPU device does not check the addresses of matrix, bulk and partial copy instructions";
+            (self.config.observer)().unchecked(&what, reason, Some(ON_THE_CPU));
+        }
+        let twin = Twin { function, plan, context, module, max_dynamic_shared: AtomicU32::new(0) };
+        twin.follow(known.function);
+        lock(&self.code).add_twin(function, known);
+        Ok(twin)
+    }
+}
+
+fn load(ptx: &CStr) -> Result<Handle, Unchecked> {
+    const ERROR_LOG_AND_ITS_SIZE: [u32; 2] = [5, 6];
+    let mut log = [0u8; 512];
+    let mut values = [log.as_mut_ptr() as usize, log.len() - 1];
+    get(|module| driver::cuModuleLoadDataEx(module, ptx.as_ptr(), 2, &ERROR_LOG_AND_ITS_SIZE, &mut values)).map_err(
+        |error| {
+            let first_line =
+                String::from_utf8_lossy(log.split(|byte| matches!(byte, 0 | b'\n')).next().unwrap_or_default());
+            Unchecked::but_on_the_cpu(
+                format!("the driver refused its rewritten PTX with {error:?} {first_line}").trim_end(),
+            )
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::register_budget;
+
+    #[test]
+    fn the_register_budget_never_costs_a_resident_warp() {
+        let warps = |registers: u32| (512 / registers.next_multiple_of(8)).min(16);
+        for used in 1..=255 {
+            let budget = register_budget(used);
+            assert!(budget >= used && warps(budget) == warps(used), "{used} gave {budget}");
+            assert!(budget == 255 || warps(budget + 1) < warps(used), "{used} could have more than {budget}");
+        }
+    }
+}
