@@ -81,9 +81,15 @@ impl Faults {
         }
     }
 
-    /// Takes out the faults that `chosen` picks by their spot and variant.
-    pub fn extract(&mut self, chosen: impl Fn(Spot, Variant) -> bool) -> Faults {
-        Faults(self.0.extract_if(|&(spot, _, variant), _| chosen(spot, variant)).collect())
+    pub fn has(&self, spot: Spot, variant: Variant) -> bool {
+        self.0.contains_key(&(spot, None, variant))
+    }
+
+    /// Drops the faults that `chosen` picks by their spot and variant.
+    pub fn discard(&mut self, chosen: impl Fn(&Faults, Spot, Variant) -> bool) {
+        let doomed: Vec<_> =
+            self.0.keys().filter(|&&(spot, _, variant)| chosen(self, spot, variant)).copied().collect();
+        doomed.iter().for_each(|key| drop(self.0.remove(key)));
     }
 
     /// In an order that does not depend on the schedule.

@@ -42,7 +42,15 @@ impl Reach<'_> {
     pub fn offset(&self, lane: usize) -> u64 {
         match self.places {
             Places::Linear(linear) => linear.at(self.shape, lane),
-            Places::Listed(origin) => origin + u64::from(self.listed[lane]),
+            Places::Listed(origin) => origin.wrapping_add(self.listed[lane].into()),
+        }
+    }
+
+    /// Calls `visit` with each lane and its offset.
+    #[inline(always)]
+    pub fn for_each_lane(&self, mut visit: impl FnMut(usize, u64)) {
+        for warp in self.lanes.warps() {
+            bits(self.lanes.word(warp)).map(|bit| warp * 32 + bit).for_each(|lane| visit(lane, self.offset(lane)));
         }
     }
 

@@ -2,7 +2,7 @@
 
 pub const MAX_WARPS: usize = 32;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct Mask {
     words: [u32; MAX_WARPS],
     /// The warps whose word is not zero.
@@ -95,6 +95,11 @@ impl Mask {
         self.word(first / 32) == low
             && self.word(last / 32) == high
             && (first / 32 + 1..last / 32).all(|warp| self.word(warp) == !0)
+    }
+
+    #[inline(always)]
+    pub fn is_same(&self, other: &Mask) -> bool {
+        self.warps == other.warps && self.warps().all(|warp| self.words[warp] == other.words[warp])
     }
 
     pub fn count(&self) -> usize {

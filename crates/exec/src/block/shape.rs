@@ -127,6 +127,10 @@ impl Shape {
         (self.columns[lane], self.rows[lane])
     }
 
+    pub fn height_in_rows(&self) -> u64 {
+        u64::from(self.rows[self.lanes - 1]) + 1
+    }
+
     pub fn thread(&self, lane: usize) -> [u32; 3] {
         let (column, row) = self.place(lane);
         [column, row % self.height, row / self.height]

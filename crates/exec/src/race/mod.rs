@@ -1,30 +1,282 @@
-//! The events that order a kernel's accesses.
-#![allow(unused)]
+//! Data races, judged by what orders two accesses and never by which happened to run first.
+//!
+//! A block logs its accesses as whole steps, and the log is settled at each barrier. Quick proofs clear most objects,
+//! and only the rest are replayed lane by lane against the block's clocks. Global accesses then go on to the check
+//! between blocks.
 
-use crate::access::{Places, Target};
-use crate::block::{Block, Mask, Pause};
-use crate::code::{Access, Step};
+mod across;
+mod locations;
+mod log;
+mod order;
+mod proof;
+mod record;
+mod turns;
+mod verdict;
+mod within;
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cuvet_fault::AccessKind;
+use rustc_hash::FxHashSet;
+
+use crate::block::{Block, Pause};
+use crate::code::{Order, Spot};
+use crate::faults::Faults;
+use crate::grid::Grid;
+use locations::{Locations, Past};
+use log::{Entry, Event, Log};
+use order::Clocks;
+use proof::{Owners, Suspects};
+pub use turns::GridRaces;
+use turns::{MAX_BACKLOG, Shared};
+use verdict::Side;
+use within::Within;
+
+/// Keeping more releases than this would take gigabytes.
+const MAX_RELEASES: usize = 1 << 24;
+
+/// One block's part of the race check.
+#[derive(Default)]
+pub struct Races {
+    log: Log,
+    has_global: bool,
+    has_ordering: bool,
+    /// The interval's first part has been settled, so the rest must be compared with what that left.
+    interrupted: bool,
+    judge: Judge,
+    owners: Owners,
+    /// The first block of this one's batch, and the batch's global accesses that wait for their turn.
+    batch: u64,
+    backlog: Log,
+    found: Faults,
+    /// Loads whose value an atomic on the same location went on to check.
+    peeks: FxHashSet<Spot>,
+}
 
 #[derive(Default)]
-pub struct Races;
-#[derive(Default)]
-pub struct GridRaces;
+struct Judge {
+    clocks: Clocks,
+    within: Within,
+}
 
-impl GridRaces {
-    pub fn retire(&self, races: Races) {}
-    pub fn conclude(&self, grid: &crate::grid::Grid, faults: &mut crate::faults::Faults) -> Vec<String> {
-        Vec::new()
-    }
+/// The location that stands for a barrier of part of a block.
+fn barrier_location(barrier: u32) -> u64 {
+    u64::from(barrier) + 1
 }
 
 impl Block<'_> {
-    pub fn note_start(&mut self, batch: u64) {}
-    pub fn note_access(&mut self, step: &Step, access: &Access, target: &Target, places: Places, lanes: &Mask) {}
-    pub fn note_fence(&mut self, block_scope: bool) {}
-    pub fn note_block_barrier(&mut self) {}
-    pub fn note_warp_barrier(&mut self, warp: usize, lanes: u32) {}
-    pub fn note_arrival(&mut self, barrier: u32, lanes: &Mask) {}
-    pub fn note_departure(&mut self, barrier: u32, lanes: &Mask) {}
-    pub fn note_pause(&mut self, pause: Pause) {}
-    pub fn close_batch(&mut self, batch: std::ops::Range<u64>) {}
+    #[inline]
+    pub fn note_start(&mut self, batch: u64) {
+        self.races.batch = batch;
+        self.races.judge.clocks.reset();
+    }
+
+    #[inline]
+    pub fn note_block_barrier(&mut self) {
+        if self.launch.check_races {
+            self.close_interval();
+            self.races.judge.clocks.block_barrier(&self.shape.all);
+        }
+    }
+
+    #[inline]
+    pub fn note_pause(&mut self, pause: Pause) {
+        match pause {
+            _ if !self.launch.check_races => {}
+            Pause::Finished => self.close_interval(),
+            Pause::Suspended { .. } => {
+                self.grid.races.give_up_order();
+                self.settle(true);
+                self.races.interrupted = true;
+            }
+        }
+    }
+
+    pub fn close_batch(&mut self, batch: Range<u64>) {
+        if self.launch.check_races && self.grid.blocks > 1 {
+            self.grid.races.hand_in(batch, &mut self.races.backlog, self.grid);
+        }
+    }
+
+    #[inline]
+    fn close_interval(&mut self) {
+        if !self.races.log.events.is_empty() {
+            self.settle(false);
+        }
+        self.races.interrupted = false;
+        self.races.judge.within.clear();
+    }
+
+    /// Judges the log and empties it. `unfinished` if other blocks get to run before the interval ends.
+    fn settle(&mut self, unfinished: bool) {
+        let (grid, races) = (self.grid, &mut self.races);
+        let everything = unfinished || races.interrupted;
+        let suspects = if self.shape.lanes > 1 {
+            proof::find_suspects(&races.log, self.shape, &mut races.owners, everything)
+        } else {
+            Suspects::new()
+        };
+        if grid.is_serial() {
+            races.judge.replay(
+                &races.log,
+                self.ordinal,
+                &suspects,
+                Some(&mut grid.races.shared.lock()),
+                &mut races.found,
+                grid,
+            );
+        } else {
+            if races.has_ordering
+                || !suspects.is_empty()
+                || !races.judge.within.is_empty()
+                || races.judge.clocks.has_knowledge()
+            {
+                races.judge.replay(&races.log, self.ordinal, &suspects, None, &mut races.found, grid);
+            }
+            if grid.blocks > 1 && (races.has_global || unfinished) {
+                races.pass_on(grid);
+            }
+        }
+        races.log.clear();
+        (races.has_global, races.has_ordering) = (false, false);
+    }
+}
+
+impl Races {
+    /// Hands the log's global accesses to the check between blocks, now or when their turn comes.
+    fn pass_on(&mut self, grid: &Grid) {
+        if self.backlog.bytes() > MAX_BACKLOG {
+            grid.races.await_turn(self.batch, grid);
+        }
+        if grid.races.is_turn_of(self.batch) {
+            let across = &mut grid.races.shared.lock().across;
+            if !self.backlog.events.is_empty() {
+                across.check_all(&self.backlog, grid);
+                self.backlog.clear();
+            }
+            across.check_all(&self.log, grid);
+        } else {
+            self.log
+                .entries()
+                .filter(|entry| !entry.shared)
+                .for_each(|entry| self.backlog.adopt(entry, &self.log, &grid.shape));
+            self.backlog.events.push(Event::Settled);
+        }
+    }
+}
+
+impl Judge {
+    /// `shared` is given when blocks communicate, and then run one at a time.
+    fn replay(
+        &mut self,
+        log: &Log,
+        block: u64,
+        suspects: &Suspects,
+        mut shared: Option<&mut Shared>,
+        found: &mut Faults,
+        grid: &Grid,
+    ) {
+        for event in &log.events {
+            match *event {
+                Event::Access(ref entry) => {
+                    let strong = entry.manner.order.is_strong();
+                    let global = shared.as_deref_mut().map(|shared| &mut shared.locations);
+                    if strong && (entry.shared || global.is_some()) {
+                        self.synchronise(entry, log, global.filter(|_| !entry.shared), grid);
+                    }
+                    if let Ok(index) = suspects.binary_search_by_key(&entry.object, |suspect| suspect.0) {
+                        self.check_within(
+                            entry,
+                            log,
+                            suspects[index].1,
+                            shared.as_deref().map(|it| &it.locations),
+                            found,
+                            grid,
+                        );
+                    }
+                    if let Some(Shared { across, locations, .. }) =
+                        shared.as_deref_mut().filter(|_| !entry.shared && grid.blocks > 1)
+                    {
+                        across.overflowed |= locations.count > MAX_RELEASES;
+                        if !across.overflowed {
+                            let ordered = |past, lane| self.clocks.orders(past, block, lane, Some(locations));
+                            across.check(entry, log, self.moment_of(entry), Some(&ordered), grid);
+                        }
+                    }
+                }
+                Event::WarpBarrier { warp, lanes } => self.clocks.warp_barrier(warp.into(), lanes, &grid.shape.all),
+                Event::Fence { lanes, block_scope } => self.clocks.fence(log.lanes(lanes), block_scope),
+                Event::Arrival { barrier, lanes } => {
+                    let time = self.tick(grid);
+                    for lane in log.lanes(lanes).lanes() {
+                        let at = Past { block, lane: Some(lane as u16), moment: self.clocks.now };
+                        self.clocks.release(at, barrier_location(barrier), (Order::Release, true), time, None);
+                    }
+                }
+                Event::Departure { barrier, lanes } => {
+                    log.lanes(lanes)
+                        .lanes()
+                        .for_each(|lane| self.clocks.acquire(lane, barrier_location(barrier), Order::Acquire, None));
+                }
+                Event::Settled => {}
+            }
+        }
+    }
+
+    fn tick(&mut self, grid: &Grid) -> u64 {
+        self.clocks.now += 1;
+        grid.races.time.fetch_add(1, Relaxed) + 1
+    }
+
+    /// A release covers the access that makes it.
+    fn moment_of(&self, entry: &Entry) -> u64 {
+        let releases = matches!(entry.manner.order, Order::Release | Order::AcquireRelease)
+            && entry.manner.kind != AccessKind::Read;
+        self.clocks.now.saturating_sub(releases.into())
+    }
+
+    /// Lets a strong access acquire and release, lane after lane. `global` is `None` for one in shared memory.
+    fn synchronise(&mut self, entry: &Entry, log: &Log, mut global: Option<&mut Locations>, grid: &Grid) {
+        let manner = entry.manner;
+        if !self.clocks.is_concerned(&manner, global.as_deref().unwrap_or(&self.clocks.private)) {
+            return;
+        }
+        let writes =
+            manner.kind != AccessKind::Read && global.as_ref().is_none_or(|global| global.count <= MAX_RELEASES);
+        let mut time = if writes { self.tick(grid) } else { 0 };
+        log.reach(entry, &grid.shape).for_each_lane(|lane, address| {
+            if manner.observes {
+                self.clocks.acquire(lane, address, manner.order, global.as_deref());
+                time = if writes { grid.races.time.fetch_add(1, Relaxed) + 1 } else { 0 };
+            }
+            if writes {
+                let at = Past { block: entry.block, lane: Some(lane as u16), moment: self.clocks.now };
+                self.clocks.release(at, address, (manner.order, manner.block_scope), time, global.as_deref_mut());
+            }
+        });
+    }
+
+    fn check_within(
+        &mut self,
+        entry: &Entry,
+        log: &Log,
+        grain: u32,
+        global: Option<&Locations>,
+        found: &mut Faults,
+        grid: &Grid,
+    ) {
+        self.within.begin_step(entry.manner, self.moment_of(entry));
+        let digests = log.digests(entry);
+        log.reach(entry, &grid.shape).for_each_lane(|lane, address| {
+            let side = Side {
+                manner: entry.manner,
+                block: entry.block,
+                lane: Some(lane as u16),
+                digest: digests.get(lane).copied().unwrap_or(0),
+            };
+            let ordered = |past| self.clocks.orders(past, entry.block, lane, global);
+            self.within.check(&side, (address, grain, entry.shared), ordered, found, grid);
+        });
+    }
 }

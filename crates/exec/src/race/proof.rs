@@ -1,0 +1,123 @@
+//! Quick proofs that no two lanes of a block met on any byte of an object. Most intervals need nothing more.
+
+use cuvet_fault::AccessKind;
+use smallvec::SmallVec;
+
+use super::log::{Entry, Log};
+use crate::access::Places;
+use crate::block::{Linear, Shape};
+use crate::code::Order;
+
+/// Up to this many accesses are compared pair by pair.
+const FEW: usize = 12;
+const OWNERS: usize = 1 << 14;
+const LANE_BITS: u32 = 10;
+
+/// The objects that need a close look, by base, each with the logarithm of its smallest access up to a word.
+pub type Suspects = SmallVec<[(u64, u32); 4]>;
+
+/// For each place, modulo the table's size, the round in which it was last written and the lane that wrote it.
+#[derive(Default)]
+pub struct Owners {
+    table: Vec<u32>,
+    round: u32,
+}
+
+/// With `everything`, no proof is tried, since more accesses of the same interval are still to come.
+pub fn find_suspects(log: &Log, shape: &Shape, owners: &mut Owners, everything: bool) -> Suspects {
+    let mut entries: SmallVec<[&Entry; FEW]> = log.entries().collect();
+    if !entries.is_sorted_by_key(|entry| entry.object) {
+        entries.sort_by_key(|entry| entry.object);
+    }
+    let mut suspects = Suspects::new();
+    for entries in entries.chunk_by(|one, other| one.object == other.object) {
+        let grain = entries.iter().map(|entry| entry.manner.size.min(4).trailing_zeros()).min().unwrap_or(0);
+        if everything || !(is_apart(entries, log, shape) || owners.are_sole(entries, log, shape, grain)) {
+            suspects.push((entries[0].object, grain));
+        }
+    }
+    suspects
+}
+
+/// Whether no two lanes of the block have overlapping accesses at these places.
+#[inline]
+fn is_one_to_one(places: Linear, size: u8, shape: &Shape) -> bool {
+    let axes = [(places.dx, u64::from(shape.width)), (places.dy, shape.height_in_rows())];
+    let [mut near, mut far] =
+        axes.map(|(step, count)| if count > 1 { ((step as i64).unsigned_abs(), count) } else { (u64::MAX, 1) });
+    if far.0 < near.0 {
+        (near, far) = (far, near);
+    }
+    near.0 >= u64::from(size) && far.0 >= near.0.saturating_mul(near.1 - 1).saturating_add(size.into())
+}
+
+#[inline]
+fn is_apart(entries: &[&Entry], log: &Log, shape: &Shape) -> bool {
+    let only_reads = entries.iter().all(|entry| entry.manner.kind == AccessKind::Read);
+    if only_reads || entries.iter().all(|entry| !matches!(entry.manner.order, Order::Weak | Order::Volatile)) {
+        return true;
+    }
+    let sole_lane = |entry: &Entry| Some(log.lanes(entry.lanes).span()).filter(|(first, last)| first == last);
+    let formula = |entry: &Entry| match entry.places {
+        Places::Linear(places) if is_one_to_one(places, entry.manner.size, shape) => Some((places, entry.manner.size)),
+        _ => None,
+    };
+    if entries.len() <= FEW {
+        let writes = entries.iter().filter(|entry| entry.manner.kind != AccessKind::Read);
+        return writes.into_iter().all(|write| {
+            let (own, lane) = (formula(write), sole_lane(write));
+            entries.iter().all(|other| {
+                other.hull.0 >= write.hull.1
+                    || write.hull.0 >= other.hull.1
+                    || own.is_some_and(|(places, size)| {
+                        other.places == Places::Linear(places) && other.manner.size == size
+                    })
+                    || lane.is_some() && sole_lane(other) == lane
+            })
+        });
+    }
+    if sole_lane(entries[0]).is_some_and(|lane| entries.iter().all(|entry| sole_lane(entry) == Some(lane))) {
+        return true;
+    }
+    // A loop that moves one pattern along, far enough each time to clear the last.
+    let Some((pattern, size)) = formula(entries[0]) else { return false };
+    let alike =
+        |entry: &&Entry| formula(entry).filter(|&(it, its)| (it.dx, it.dy, its) == (pattern.dx, pattern.dy, size));
+    let Some(mut bases) = entries.iter().map(|entry| Some(alike(entry)?.0.base)).collect::<Option<Vec<u64>>>() else {
+        return false;
+    };
+    let (below, above) = pattern.spread(&shape.extent(&shape.all));
+    bases.sort_unstable();
+    bases.windows(2).all(|pair| pair[0] == pair[1] || pair[1] - pair[0] >= (above - below) as u64 + u64::from(size))
+}
+
+impl Owners {
+    /// Whether each written place was used by one lane alone. Places that share a table entry may make it say no.
+    fn are_sole(&mut self, entries: &[&Entry], log: &Log, shape: &Shape, grain: u32) -> bool {
+        self.round = (self.round + 1) % (1 << (32 - LANE_BITS));
+        if self.round == 0 || self.table.is_empty() {
+            (self.table, self.round) = (vec![0; OWNERS], 1);
+        }
+        let (table, round) = (&mut self.table[..OWNERS], self.round << LANE_BITS);
+        let mut foreign = false;
+        for writing in [true, false] {
+            for entry in entries.iter().filter(|entry| (entry.manner.kind != AccessKind::Read) == writing) {
+                let cells = u64::from(entry.manner.size) >> grain;
+                log.reach(entry, shape).for_each_lane(|lane, address| {
+                    for cell in 0..cells {
+                        let owner = &mut table[((address >> grain) + cell) as usize % OWNERS];
+                        let own = round | lane as u32;
+                        foreign |= *owner >= round && *owner != own;
+                        if writing {
+                            *owner = own;
+                        }
+                    }
+                });
+                if foreign {
+                    return false;
+                }
+            }
+        }
+        true
+    }
+}
