@@ -1,9 +1,11 @@
 //! Where cuvet's words go: the terminal or a log file, and the progress line.
 
+use std::borrow::Cow;
 use std::env;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +13,7 @@ use clap::ColorChoice;
 use cuvet_render::{Report, Sources, Text, printable, sanitizer};
 use cuvet_report::{Finding, Lang};
 
-use crate::options::{ReportOptions, Style};
+use crate::options::{ReportOptions, Style, locale};
 use crate::outputs::expand;
 
 /// Work that is shorter than this gets no progress line.
@@ -31,17 +33,28 @@ pub struct Console {
     progress_shown: bool,
 }
 
+/// The text in the terminal's encoding. Older Chinese systems use GBK, of which GB18030 is a superset.
+fn encoded(text: &str) -> Cow<'_, [u8]> {
+    static IS_GBK: LazyLock<bool> = LazyLock::new(|| locale("LC_CTYPE").to_ascii_uppercase().contains(".GB"));
+    if *IS_GBK { encoding_rs::GB18030.encode(text).0 } else { text.as_bytes().into() }
+}
+
+/// Writes to stderr. Unlike `eprint`, it survives a reader that has gone.
+pub fn say(text: &str) {
+    _ = io::stderr().write_all(&encoded(text));
+}
+
 /// Prints a command's result. A reader that stops early, like `head`, is no failure.
 pub fn answer(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+    match io::stdout().write_all(&encoded(text)) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write to stdout"),
         _ => Ok(()),
     }
 }
 
-/// Says why cuvet cannot go on. Unlike `eprintln`, it survives a closed stderr.
+/// Says why cuvet cannot go on.
 pub fn complain(error: &anyhow::Error) {
-    _ = writeln!(io::stderr(), "cuvet: {}", printable(&format!("{error:#}")));
+    say(&printable(&format!("cuvet: {error:#}\n")));
 }
 
 pub fn wants_colour(style: &Style, stream: &impl IsTerminal) -> bool {
@@ -105,7 +118,7 @@ impl Console {
 
     fn write(&mut self, text: &str) {
         self.clear_progress();
-        if let Err(error) = self.sink.write_all(text.as_bytes()) {
+        if let Err(error) = self.sink.write_all(&encoded(text)) {
             self.log_failure.get_or_insert(error);
         }
     }
@@ -145,7 +158,7 @@ impl Console {
             let doing = printable(doing).replace('\n', " ");
             // The cursor returns to its place and the line never wraps, so the program's own output is not disturbed.
             let line = format!("\x1b7\x1b[?7l{spinner} {} s  {doing}\x1b[K\x1b[?7h\x1b8", elapsed.as_secs());
-            _ = io::stderr().write_all(line.as_bytes());
+            say(&line);
             self.progress_shown = true;
         }
         self.progress_shown
@@ -153,7 +166,7 @@ impl Console {
 
     pub fn clear_progress(&mut self) {
         if std::mem::take(&mut self.progress_shown) {
-            _ = io::stderr().write_all(b"\x1b[K");
+            say("\x1b[K");
         }
     }
 }

@@ -9,6 +9,7 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cache::{Cache, is_ours};
+use crate::console;
 use crate::executable::{find_in_path, is_executable};
 use crate::libraries::Libraries;
 
@@ -84,7 +85,7 @@ fn pip_install(folder: &Path) -> Result<()> {
     let candidates: [&[&str]; 3] = [&["python3", "-m", "pip"], &["pip3"], &["pip"]];
     let pip = candidates.into_iter().find(works);
     let pip = pip.context("--fetch-nvcc needs pip; on Debian and Ubuntu it is in the package python3-pip")?;
-    eprintln!("cuvet: fetching nvcc {VERSION} (NVIDIA's wheels, under NVIDIA's licence) into cuvet's cache");
+    console::say(&format!("cuvet: fetching nvcc {VERSION} (NVIDIA's wheels, under NVIDIA's licence) into the cache\n"));
     let mut install = Command::new(pip[0]);
     install.args(&pip[1..]).args(["install", "--only-binary", ":all:", "--target"]).arg(folder).arg(REQUIREMENT);
     install.env("PIP_ROOT_USER_ACTION", "ignore").env("PIP_USER", "0").env("PIP_REQUIRE_VIRTUALENV", "0");

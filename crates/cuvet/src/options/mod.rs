@@ -114,13 +114,17 @@ enum Language {
     Zh,
 }
 
+/// The locale's name for a category such as `LC_MESSAGES`, whether or not that locale is installed.
+pub fn locale(category: &str) -> String {
+    let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    ["LC_ALL", category, "LANG"].into_iter().find_map(set).unwrap_or_default()
+}
+
 impl Style {
     pub fn lang(&self) -> Lang {
-        let set = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        let locale = || ["LC_ALL", "LC_MESSAGES", "LANG"].into_iter().find_map(set).unwrap_or_default();
         match self.lang {
             Some(Language::Zh) => Lang::Zh,
-            None if locale().starts_with("zh") => Lang::Zh,
+            None if locale("LC_MESSAGES").starts_with("zh") => Lang::Zh,
             _ => Lang::En,
         }
     }

@@ -9,7 +9,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use cuvet_render::{Ending, decode, is_wide, printable};
@@ -17,6 +17,7 @@ use cuvet_render::{Ending, decode, is_wide, printable};
 use super::record::Record;
 use super::{family, signals};
 use crate::cache::{Scratch, is_plain};
+use crate::console;
 use crate::libraries::Libraries;
 use crate::options::RunOptions;
 use crate::toolkit::Toolkit;
@@ -81,7 +82,7 @@ pub fn compile(
     let mut said = Vec::new();
     log.rewind()?;
     log.read_to_end(&mut said)?;
-    _ = io::Write::write_all(&mut io::stderr(), printable(&record.with_original_names(&decode(&said))).as_bytes());
+    console::say(&printable(&record.with_original_names(&decode(&said))));
     ensure!(status.signal().is_none(), "nvcc was killed while it compiled {shown}");
     ensure!(
         status.success(),

@@ -41,16 +41,21 @@ fn it_takes_what_people_paste() {
     }
 }
 
+fn check_programs_of(kind: Kind) {
+    let page = explain(&[kind.name()]);
+    let programs: Vec<_> = page.split("```cuda\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let severity = if kind == Kind::ApiError { "// severity: warning\n" } else { "" };
+    let wrong = build_text("wrong.cu", &format!("{}// kind: {kind}\n{severity}", programs[0]), &["-lcuda"]);
+    assert_marked_finding(&wrong.source, &run_as_marked(&wrong));
+    let right = run_as_marked(&build_text("right.cu", programs[1], &["-lcuda"]));
+    assert!(right.status == 0 && right.kinds().is_empty(), "the right program of {kind}: {right}");
+}
+
 /// Every other kind, so that two tests share the work.
 fn check_programs(first: usize) {
-    for kind in Kind::ALL.iter().skip(first).step_by(2) {
-        let page = explain(&[kind.name()]);
-        let programs: Vec<_> = page.split("```cuda\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-        let wrong = build_text("wrong.cu", &format!("{}// kind: {kind}\n", programs[0]), &["-lcuda"]);
-        assert_marked_finding(&wrong.source, &run_as_marked(&wrong));
-        let right = run_as_marked(&build_text("right.cu", programs[1], &["-lcuda"]));
-        assert!(right.status == 0 && right.kinds().is_empty(), "the right program of {kind}: {right}");
-    }
+    let kinds = Kind::ALL.iter().skip(first).step_by(2);
+    let failed: Vec<_> = kinds.filter(|&&kind| std::panic::catch_unwind(|| check_programs_of(kind)).is_err()).collect();
+    assert!(failed.is_empty(), "{failed:?}");
 }
 
 #[test]

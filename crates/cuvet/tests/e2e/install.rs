@@ -35,12 +35,21 @@ fn by_cargo_from_git_and_by_wheel() {
     let folder = TempDir::new().unwrap();
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
 
+    // A repository of the working tree as it is now, whatever has been committed.
+    let origin = folder.path().join("origin.git");
+    succeed(Command::new("git").args(["init", "-q", "--bare"]).arg(&origin));
+    for words in ["add -A", "-c user.name=test -c user.email=test -c commit.gpgsign=false commit -qm test"] {
+        let mut git = Command::new("git");
+        git.current_dir(repository("")).env("GIT_DIR", &origin).env("GIT_WORK_TREE", ".");
+        succeed(git.env_remove("GIT_INDEX_FILE").args(words.split(' ')));
+    }
+
     let mut cargo = Command::new(env!("CARGO"));
     cargo
         .current_dir(&folder)
         .env("CARGO_TARGET_DIR", &target)
         .args(["install", "--locked", "--root", "cargo", "--git"]);
-    succeed(cargo.arg(format!("file://{}", repository("").display())));
+    succeed(cargo.arg(format!("file://{}", origin.display())));
     assert_eq!(listing(folder.path().join("cargo/bin")), ["cuvet"]);
     assert_explains_the_example(&folder.path().join("cargo/bin/cuvet"), &["--fetch-nvcc"]);
 

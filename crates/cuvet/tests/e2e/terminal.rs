@@ -40,6 +40,8 @@ fn the_language_follows_the_flag_and_then_the_locale() {
     assert_contains(&chinese.stderr, &["错误[double-free]", "帮助", "1 个错误"]);
     assert!(!chinese.only("double-free").message.is_ascii());
     assert!(run(&["--lang", "en"]).stderr.is_ascii());
+    let gbk = cuvet().env("LC_ALL", "zh_CN.GBK").args(["explain", "leak"]).output().unwrap().stdout;
+    assert_contains(&encoding_rs::GBK.decode(&gbk).0, &["内存从未被释放"]);
 }
 
 #[test]
