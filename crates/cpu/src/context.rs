@@ -262,6 +262,9 @@ impl Cpu {
         self.free_arrays_of(context);
         self.unload_code_of(context);
         self.free_blocks_of(context);
+        if self.contexts.live.all().iter().all(|other| other.device != context.device) {
+            self.memory.release_heap(context.device);
+        }
     }
 
     fn check_context(&self, handle: Handle) -> Result<()> {

@@ -118,6 +118,10 @@ impl Environment for Surroundings<'_> {
         self.cpu.code.printed.push(text);
     }
 
+    fn print_assertion(&self, text: &[u8]) {
+        self.cpu.code.printed.push_assertion(text);
+    }
+
     fn texture(&self, handle: u64) -> Option<Arc<Texture>> {
         self.cpu.arrays.textures.get(Handle(handle)).ok()
     }

@@ -9,38 +9,57 @@ const MOST_HELD: usize = 8 << 20;
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
+    static mut stderr: *mut libc::FILE;
 }
 
 #[derive(Default)]
 pub(crate) struct Printed {
-    held: Mutex<Vec<u8>>,
+    held: Mutex<Held>,
     holds_any: AtomicBool,
+}
+
+#[derive(Default)]
+struct Held {
+    output: Vec<u8>,
+    assertions: Vec<u8>,
 }
 
 impl Printed {
     pub fn push(&self, text: &[u8]) {
+        self.hold(|held| held.output.extend_from_slice(text));
+    }
+
+    pub fn push_assertion(&self, text: &[u8]) {
+        self.hold(|held| held.assertions.extend_from_slice(text));
+    }
+
+    fn hold(&self, add: impl FnOnce(&mut Held)) {
         let mut held = self.held.lock();
-        held.extend_from_slice(text);
+        add(&mut held);
         self.holds_any.store(true, Relaxed);
-        if held.len() > MOST_HELD {
-            write_out(&mut held);
+        if held.output.len() + held.assertions.len() > MOST_HELD {
+            held.write_out();
         }
     }
 
     pub fn flush(&self) {
         if self.holds_any.load(Relaxed) {
             let mut held = self.held.lock();
-            write_out(&mut held);
+            held.write_out();
             self.holds_any.store(false, Relaxed);
         }
     }
 }
 
-fn write_out(held: &mut Vec<u8>) {
-    // SAFETY: `stdout` is the C library's own stream, and the bytes are readable.
-    unsafe {
-        libc::fwrite(held.as_ptr().cast(), 1, held.len(), stdout);
-        libc::fflush(stdout);
+impl Held {
+    fn write_out(&mut self) {
+        let Held { output, assertions } = std::mem::take(self);
+        // SAFETY: these are the C library's own streams, and the bytes are readable.
+        unsafe {
+            for (text, stream) in [(output, stdout), (assertions, stderr)] {
+                libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
+                libc::fflush(stream);
+            }
+        }
     }
-    held.clear();
 }

@@ -5,7 +5,6 @@ use cuvet_ops::{Api, Error, Handle, Op, Result, Target};
 
 use super::arguments::{Out, Text, only_flags};
 use super::properties::properties;
-use super::versions::runtime_is_12;
 use crate::dispatch::{Invocation, device};
 use crate::entry::entry_points;
 
@@ -82,9 +81,10 @@ entry_points! {
     }
 
     fn cudaGetDeviceProperties(call, out: Out<u8>, device: i32) {
-        call.on_cpu(&|cpu| out.set_all(&properties(cpu.device(device)?, runtime_is_12())))
+        call.on_cpu(&|cpu| out.set_all(&properties(cpu.device(device)?, false)))
     }
 
+    /// CUDA 12's header leads here, and CUDA 13's to the plain symbol.
     fn cudaGetDeviceProperties_v2(call, out: Out<u8>, device: i32) {
         call.on_cpu(&|cpu| out.set_all(&properties(cpu.device(device)?, true)))
     }

@@ -15,6 +15,7 @@ mod graphs;
 mod launches;
 mod memory;
 mod modules;
+mod nvrtc;
 mod pointers;
 mod pools;
 mod properties;
@@ -29,7 +30,7 @@ mod virtual_memory;
 
 use std::sync::OnceLock;
 
-pub(crate) use versions::versioned_symbol;
+pub(crate) use versions::{note_static_runtime, versioned_symbol};
 
 use crate::entry::Export;
 
@@ -60,11 +61,9 @@ static TOPICS: &[&&[Export]] = &[
     &virtual_memory::EXPORTS,
 ];
 
-/// The address of the entry point with this exact symbol, if CUDA has one. The symbols of a static runtime all pass
-/// through here as it is patched, which is how its version becomes known.
+/// The address of the entry point with this exact symbol, if CUDA has one.
 pub(crate) fn entry_point(symbol: &str) -> Option<usize> {
     static SORTED: OnceLock<Vec<&Export>> = OnceLock::new();
-    versions::note_runtime_symbol(symbol);
     let sorted = SORTED.get_or_init(|| {
         let mut exports: Vec<&Export> = TOPICS.iter().flat_map(|topic| topic.iter()).collect();
         exports.sort_unstable_by_key(|export| export.0);

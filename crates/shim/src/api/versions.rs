@@ -1,12 +1,15 @@
 //! CUDA's versions, and entry points looked up by name and version.
 
-use std::sync::OnceLock;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use cuvet_host::Trace;
 use cuvet_ops::{Api, Error, Result};
 
 use super::arguments::{Out, Text};
 use super::entry_point;
+use crate::dispatch::cpu;
 use crate::entry::{Entry, entry_points};
 
 const CUDA_13: u32 = 13000;
@@ -15,21 +18,40 @@ const CUDA_12: u32 = 12090;
 
 static STATIC_RUNTIME_IS_12: AtomicBool = AtomicBool::new(false);
 
-/// Learns a static runtime's version from the name of one of its functions.
-pub(super) fn note_runtime_symbol(symbol: &str) {
-    if symbol == "cudaGetDeviceProperties_v2" {
-        STATIC_RUNTIME_IS_12.store(true, Ordering::Relaxed);
-    }
+/// Learns a static runtime's version from the names of its functions.
+pub(crate) fn note_static_runtime<'a>(mut functions: impl Iterator<Item = &'a [u8]>) {
+    STATIC_RUNTIME_IS_12.fetch_or(functions.any(|name| name == b"cudaGetDeviceProperties_v2"), Ordering::Relaxed);
 }
 
 /// Whether the program's runtime is CUDA 12's. CUDA 13 gave some of its symbols more parameters.
 pub(super) fn runtime_is_12() -> bool {
-    static SHARED_RUNTIME_IS_12: OnceLock<bool> = OnceLock::new();
-    STATIC_RUNTIME_IS_12.load(Ordering::Relaxed)
-        || *SHARED_RUNTIME_IS_12.get_or_init(|| {
-            // SAFETY: with `RTLD_NOLOAD` this only looks for a library.
-            !unsafe { libc::dlopen(c"libcudart.so.12".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null()
-        })
+    unsafe extern "C" fn visit(image: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        // SAFETY: the loader passes an image that stays loaded during this call.
+        unsafe { needs(&*image, c"libcudart.so.12") }.into()
+    }
+    // SAFETY: `visit` has the signature that the loader expects.
+    STATIC_RUNTIME_IS_12.load(Ordering::Relaxed) || unsafe { libc::dl_iterate_phdr(Some(visit), null_mut()) } != 0
+}
+
+/// Whether an image was linked to a library. That the library is loaded says nothing: both stand-ins always are.
+///
+/// # Safety
+/// `image` describes a loaded image.
+unsafe fn needs(image: &libc::dl_phdr_info, library: &CStr) -> bool {
+    const NEEDED: u64 = 1;
+    const STRING_TABLE: u64 = 5;
+    // SAFETY: these are the image's own headers, dynamic section and strings.
+    unsafe {
+        let headers = std::slice::from_raw_parts(image.dlpi_phdr, image.dlpi_phnum.into());
+        let Some(dynamic) = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC) else { return false };
+        let first = image.dlpi_addr.wrapping_add(dynamic.p_vaddr) as *const [u64; 2];
+        let entries = (0..).map(|index| *first.add(index)).take_while(|[tag, _]| *tag != 0);
+        let values = |wanted| entries.clone().filter(move |[tag, _]| *tag == wanted).map(|[_, value]| value);
+        let Some(strings) = values(STRING_TABLE).next() else { return false };
+        // The loader has added the image's base already, unless the section is read-only.
+        let strings = if strings < image.dlpi_addr { strings + image.dlpi_addr } else { strings };
+        values(NEEDED).any(|name| CStr::from_ptr((strings + name) as *const _) == library)
+    }
 }
 
 /// Whether a graph call has the parameter for edge data, which came with `_v2` and is in CUDA 13's plain symbols.
@@ -112,6 +134,19 @@ fn runtime_version() -> u32 {
     if runtime_is_12() { CUDA_12 } else { CUDA_13 }
 }
 
+fn refuse_private_tables() -> Error {
+    let caller = Trace::capture().stack().source().first().map_or("the program", |frame| &frame.binary);
+    let name = caller.rsplit('/').next().unwrap_or(caller);
+    // NVIDIA's compilers ask only in order to share the driver's cache, and work without it.
+    if ["libnvrtc", "libnvJitLink", "libnvvm"].iter().any(|compiler| name.starts_with(compiler)) {
+        return Error::NOT_SUPPORTED;
+    }
+    cpu().unsupported(
+        &format!("{name}, which uses the driver's private interface, as a stripped static CUDA runtime does"),
+        Some("do not strip it, or build it with `-cudart shared`; closed libraries such as cuBLAS need `--device gpu`"),
+    )
+}
+
 entry_points! {
     fn cudaDriverGetVersion | cuDriverGetVersion(call, out: Out<u32>) {
         call.aside(&|| out.set(CUDA_13))
@@ -146,12 +181,6 @@ entry_points! {
 
     /// Only NVIDIA's own runtime and libraries ask for these undocumented tables.
     fn cuGetExportTable | cudaGetExportTable(call, table: usize, id: usize) {
-        call.on_cpu(&|cpu| {
-            Err(cpu.unsupported(
-                "NVIDIA's private driver interface (cuGetExportTable), which a stripped static CUDA runtime and closed \
-                 libraries such as cuBLAS use",
-                Some("do not strip the program, or build it with `-cudart shared`; closed libraries need `--device gpu`"),
-            ))
-        })
+        call.aside(&|| Err(refuse_private_tables()))
     }
 }

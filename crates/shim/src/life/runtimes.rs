@@ -41,6 +41,7 @@ fn enter(image: &Image) -> Option<Island> {
     if !functions.iter().any(|function| matches!(function.name, b"__cudaRegisterFatBinary" | b"cudaGetExportTable")) {
         return None;
     }
+    api::note_static_runtime(functions.iter().map(|function| function.name));
     let redirect = |function: &cuvet_host::Symbol| {
         Some(Redirect { function: *function, replacement: replacement(function.name)? })
     };
