@@ -1,7 +1,9 @@
 //! End-to-end tests: real programs, built with nvcc and run under the `cuvet` command. One module for each topic.
 
+mod api;
 mod cache;
 mod cases;
+mod clients;
 mod command;
 mod endings;
 mod explain;

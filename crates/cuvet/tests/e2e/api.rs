@@ -1,0 +1,144 @@
+//! The runtime and driver APIs on the CPU device.
+
+use std::fs;
+
+use crate::support::{Program, build, build_exactly, nvcc, repository};
+
+#[track_caller]
+fn assert_cases_pass(program: &Program, cases: &[&str]) {
+    for case in cases {
+        program.run().args([case]).finish().assert_clean("ok");
+    }
+}
+
+#[track_caller]
+fn assert_prints_what_an_h100_does(name: &str, flags: &[&str]) {
+    let outcome = build(format!("tests/h100/{name}.cu"), flags).run().finish();
+    let recorded = fs::read_to_string(repository(format!("tests/h100/{name}.out"))).unwrap();
+    let differences: Vec<_> = outcome.stdout.lines().zip(recorded.lines()).filter(|(ours, its)| ours != its).collect();
+    assert!(outcome.stdout == recorded, "ours, then the H100's: {differences:#?}\n{}", outcome.stderr);
+}
+
+#[test]
+fn edges_match_an_h100() {
+    assert_prints_what_an_h100_does("api-edges", &[]);
+}
+
+#[test]
+fn edges_match_an_h100_with_the_shared_runtime() {
+    assert_prints_what_an_h100_does("api-edges", &["-cudart", "shared"]);
+}
+
+#[test]
+fn attributes_and_error_texts_match_an_h100() {
+    assert_prints_what_an_h100_does("device-facts", &[]);
+}
+
+const STREAM_CASES: &[&str] = &["default_streams", "calls_that_do_not_wait", "events", "flag_set_by_a_host_function"];
+pub const GRAPH_CASES: &[&str] = &["by_hand", "captured", "memory_nodes", "conditional_loop"];
+pub const MEMORY_CASES: &[&str] = &[
+    "properties",
+    "managed_variable",
+    "boxes",
+    "texture_and_surface",
+    "pools",
+    "virtual_memory",
+    "registered",
+    "between_processes",
+];
+
+#[test]
+fn streams_keep_their_order() {
+    assert_cases_pass(&build("tests/api/streams.cu", &[]), STREAM_CASES);
+}
+
+#[test]
+fn per_thread_default_streams_keep_their_order() {
+    assert_cases_pass(&build("tests/api/streams.cu", &["--default-stream", "per-thread"]), STREAM_CASES);
+}
+
+#[test]
+fn a_kernel_prints_when_the_host_waits() {
+    build("tests/api/streams.cu", &[]).run().args(["printing"]).finish().assert_clean("host 1\nkernel 1\nhost 2\nok");
+}
+
+#[test]
+fn graphs_run() {
+    assert_cases_pass(&build("tests/api/graphs.cu", &[]), GRAPH_CASES);
+}
+
+#[test]
+fn every_kind_of_memory_works() {
+    assert_cases_pass(&build("tests/api/memory.cu", &[]), MEMORY_CASES);
+}
+
+#[test]
+fn another_devices_memory_needs_peer_access() {
+    let program = build("tests/api/memory.cu", &[]);
+    program.run().flags(["--gpus", "2"]).args(["peers"]).finish().assert_clean("ok");
+    let outcome = program.run().flags(["--gpus", "2"]).args(["wrong_device"]).finish();
+    outcome.only("wrong-device");
+    assert_eq!(outcome.stdout, "ok\n");
+}
+
+#[test]
+fn an_unsupported_call_fails_and_is_named() {
+    let outcome = build("tests/api/memory.cu", &[]).run().args(["unsupported"]).finish();
+    assert_eq!((outcome.status, outcome.stdout.as_str()), (87, "ok\n"), "{outcome}");
+    assert!(outcome.stderr.contains("cuvet does not support cuGreenCtxDestroy"), "{outcome}");
+}
+
+fn modules() -> Program {
+    let libraries = nvcc().ancestors().nth(2).unwrap().display();
+    build(
+        "tests/api/modules.cu",
+        &["-Xlinker", &format!("--disable-new-dtags,-rpath={libraries}/lib:{libraries}/lib64")],
+    )
+}
+
+#[test]
+fn code_loads_at_run_time() {
+    assert_cases_pass(&modules(), &["cubin_from_nvrtc", "linked", "library", "entry_points"]);
+}
+
+#[test]
+fn plugins_with_same_named_kernels_come_and_go() {
+    let plugin = |flags: &[&str]| build("tests/api/plugin.cu", &[flags, &["-shared", "-Xcompiler", "-fPIC"]].concat());
+    let plugins = [plugin(&["-DNUMBER=2"]), plugin(&["-DNUMBER=3", "-cudart", "shared"])];
+    let run = modules().run().args(["plugins"]);
+    run.args(plugins.map(|plugin| plugin.executable)).finish().assert_clean("ok");
+}
+
+#[test]
+fn separately_compiled_files_are_linked() {
+    let part = build("tests/api/plugin.cu", &["-DNUMBER=7", "-rdc=true", "-lib"]).executable;
+    let library = part.with_extension("a");
+    fs::copy(&part, &library).unwrap();
+    build("tests/api/separate.cu", &["-rdc=true", library.to_str().unwrap()]).run().finish().assert_clean("ok");
+}
+
+#[test]
+fn machine_code_runs_only_with_line_info() {
+    let flags = ["-DPROGRAM", "-DNUMBER=4", "-gencode", "arch=compute_90,code=sm_90"];
+    build("tests/api/plugin.cu", &flags).run().finish().assert_clean("4");
+    let outcome = build_exactly("tests/api/plugin.cu", &flags).run().finish();
+    assert_eq!((outcome.status, outcome.kinds()), (87, vec![]), "{outcome}");
+    assert!(outcome.stderr.contains("sm_90 and no PTX") && outcome.stderr.contains("code=compute_90"), "{outcome}");
+}
+
+#[test]
+fn a_light_load_is_carried() {
+    let program = build("bench/calls.cu", &[]);
+    for case in [["threads", "2000"], ["live_allocations", "2000"], ["launches", "2000"], ["sparse", "10"]] {
+        program.run().args(case).finish().assert_clean("ok");
+    }
+}
+
+#[test]
+#[ignore = "slow: hundreds of thousands of calls"]
+fn a_heavy_load_is_carried() {
+    let program = build("bench/calls.cu", &[]);
+    for case in [["threads", "250000"], ["live_allocations", "100000"], ["launches", "100000"]] {
+        program.run().args(case).finish().assert_clean("ok");
+    }
+}

@@ -1,0 +1,91 @@
+//! The examples for other languages, with their real libraries, and programs built with CUDA 12.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::api::{GRAPH_CASES, MEMORY_CASES};
+use crate::support::{Outcome, Run, cached, isolate, repository, succeed};
+
+/// A Python with the CUDA packages that the examples name.
+fn python() -> PathBuf {
+    const PACKAGES: [&str; 3] = ["cupy-cuda13x==14.2.*", "cuda-bindings==13.0.*", "cuda-toolkit[nvrtc,cudart]==13.0.*"];
+    let folder = cached("python-clients", PACKAGES, |folder| {
+        succeed(Command::new("python3").args(["-m", "venv"]).arg(folder));
+        succeed(Command::new(folder.join("bin/pip")).args(["install", "--quiet", "--no-compile"]).args(PACKAGES));
+    });
+    folder.join("bin/python")
+}
+
+fn run_python(example: &str, arguments: &[&str]) -> Outcome {
+    let cache = tempfile::tempdir().unwrap();
+    let run = Run::new(python()).args([repository("examples/python").join(example)]).args(arguments);
+    run.env("CUPY_CACHE_DIR", cache.path()).finish()
+}
+
+#[test]
+#[ignore = "slow: installs CuPy"]
+fn cupy() {
+    run_python("with_cupy.py", &[]).assert_clean("ok");
+    let outcome = run_python("with_cupy.py", &["--bug"]);
+    assert_eq!(outcome.only("out-of-bounds").location.line, Some(4), "{outcome}");
+}
+
+#[test]
+#[ignore = "slow: installs cuda-bindings"]
+fn cuda_bindings() {
+    run_python("with_cuda_bindings.py", &[]).assert_clean("ok");
+    run_python("with_cuda_bindings.py", &["--bug"]).only("double-free");
+}
+
+#[test]
+#[ignore = "needs mono"]
+fn csharp() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("Buffers.exe");
+    succeed(
+        Command::new("mcs").arg(repository("examples/csharp/Buffers.cs")).arg(format!("-out:{}", program.display())),
+    );
+    Run::new("mono").args([&program]).finish().assert_clean("ok");
+    let outcome = Run::new("mono").args([&program]).args(["--bug"]).finish();
+    assert!(outcome.status == 86 && outcome.kinds().iter().all(|&kind| kind == "no-current-context"), "{outcome}");
+}
+
+#[test]
+#[ignore = "slow: builds cudarc"]
+fn cudarc_with_cuvet_as_the_test_runner() {
+    let script = "import nvidia.cu13; print(next(iter(nvidia.cu13.__path__)), end='')";
+    let nvrtc = Path::new(&succeed(Command::new(python()).args(["-c", script]))).join("lib");
+    let cuvet = Path::new(env!("CARGO_BIN_EXE_cuvet")).parent().unwrap();
+    let cargo_test = |arguments: &[&str]| {
+        let mut cargo = Command::new(env!("CARGO"));
+        isolate(&mut cargo).current_dir(repository("examples/rust-cudarc"));
+        cargo.env("PATH", format!("{}:{}", cuvet.display(), std::env::var("PATH").unwrap()));
+        cargo.env("CARGO_TARGET_DIR", cached("cudarc-target", (), |_| {})).env("LD_LIBRARY_PATH", &nvrtc);
+        let output = cargo.args(["test", "--locked", "--"]).args(arguments).output().unwrap();
+        (output.status.code(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+    };
+    let (status, text) = cargo_test(&[]);
+    assert!(status == Some(0) && text.contains("1 passed"), "{text}");
+    let (status, text) = cargo_test(&["--ignored"]);
+    assert!(status == Some(86) && text.contains("error[out-of-bounds]") && text.contains("square.cu:4"), "{text}");
+}
+
+#[test]
+#[ignore = "needs CUDA 12's nvcc, named by CUVET_TEST_NVCC_12"]
+fn programs_built_with_cuda_12() {
+    let Some(nvcc) = std::env::var_os("CUVET_TEST_NVCC_12") else {
+        return eprintln!("skipped: CUVET_TEST_NVCC_12 is not set");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("program");
+    for (source, cases, runtime) in
+        [("graphs", GRAPH_CASES, "static"), ("graphs", GRAPH_CASES, "shared"), ("memory", MEMORY_CASES, "static")]
+    {
+        let mut build = crate::support::cuvet();
+        build.env("NVCC", &nvcc).args(["nvcc", "-w", "-g", "-lineinfo", "-lcuda", "-cudart", runtime, "-o"]);
+        succeed(build.arg(&program).arg(repository(format!("tests/api/{source}.cu"))));
+        for case in cases {
+            Run::new(&program).args([case]).finish().assert_clean("ok");
+        }
+    }
+}
