@@ -6,7 +6,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use cuvet_report::{Lang, Location};
 
@@ -15,15 +15,11 @@ use crate::decode;
 const LARGEST_SOURCE: u64 = 64 << 20;
 /// Lines that are shown of a statement that goes on after its first.
 const MOST_CONTINUATIONS: usize = 4;
-/// Copying a tree gives sources and executables nearly the same time, in any order.
-const COPYING_TIME: Duration = Duration::from_secs(2);
 
 pub struct Sources {
     base: PathBuf,
     /// Where to look for a file that is no longer where the build saw it.
     folders: Vec<PathBuf>,
-    /// Stands in for the age of a location's module where that is unknown, as in a kernel.
-    built: Option<SystemTime>,
     files: RefCell<HashMap<String, Option<Rc<SourceFile>>>>,
 }
 
@@ -48,12 +44,12 @@ impl Sources {
     /// Paths are shown relative to `base`.
     pub fn new(base: PathBuf, mut folders: Vec<PathBuf>) -> Sources {
         folders.push(base.clone());
-        Sources { base, folders, built: None, files: RefCell::default() }
+        Sources { base, folders, files: RefCell::default() }
     }
 
-    pub fn set_program(&mut self, executable: &Path) {
-        self.built = modified(executable);
-        self.folders.extend(executable.parent().map(Path::to_owned));
+    /// Sources that have moved are also looked for beside this file.
+    pub fn search_beside(&mut self, file: &Path) {
+        self.folders.extend(file.parent().map(Path::to_owned));
     }
 
     pub fn base(&self) -> &Path {
@@ -99,8 +95,14 @@ impl Sources {
         Some(Excerpt { file, code, context })
     }
 
-    /// Why the place has no excerpt, or why its excerpt may mislead.
-    pub(crate) fn caveat(&self, place: &Location, lang: Lang) -> Option<String> {
+    /// Why the place has no excerpt, or why its excerpt may mislead. A place in a kernel has no module, so
+    /// that of the finding's `others` tells when it was built.
+    pub(crate) fn caveat<'a>(
+        &self,
+        place: &'a Location,
+        others: impl Iterator<Item = &'a Location>,
+        lang: Lang,
+    ) -> Option<String> {
         let name = place.file.as_deref()?;
         let shown = self.shown_path(name);
         let Some(file) = self.file(name) else {
@@ -109,11 +111,12 @@ impl Sources {
                 format!("无法读取 {shown}；如果它在编译后被移动过，请用 --source-dir 指明所在目录"),
             ));
         };
-        let built = place.module.as_ref().and_then(|module| modified(Path::new(module))).or(self.built);
-        let newer = built.zip(file.modified).is_some_and(|(built, modified)| modified > built + COPYING_TIME);
+        let mut places = [place].into_iter().chain(others).filter(|place| place.line.is_some());
+        let built = places.find_map(|place| place.module.as_ref()).and_then(|module| modified(Path::new(module)));
+        let newer = built.zip(file.modified).is_some_and(|(built, modified)| modified > built);
         if newer || place.line.is_some_and(|line| line > 0 && file.line(line as usize).is_none()) {
             return Some(lang.pick(
-                format!("{shown} has changed since the build, so its lines may have shifted; rebuild to be sure"),
+                format!("{shown} was modified after the build, so its lines may have shifted; rebuild to be sure"),
                 format!("{shown} 在编译后被修改过，行号可能已经错位；请重新编译"),
             ));
         }

@@ -152,7 +152,10 @@ impl Text<'_> {
         }
         notes.splice(..0, unseen);
         notes.extend(
-            marks.iter().filter_map(|mark| self.sources.caveat(mark.place, self.lang)).collect::<BTreeSet<_>>(),
+            marks
+                .iter()
+                .filter_map(|mark| self.sources.caveat(mark.place, marks.iter().map(|mark| mark.place), self.lang))
+                .collect::<BTreeSet<_>>(),
         );
 
         let help = Some(help).filter(|help| !help.is_empty());

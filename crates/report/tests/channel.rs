@@ -50,6 +50,16 @@ fn a_message_too_large_to_send_is_counted() {
 }
 
 #[test]
+fn a_long_kernel_stays_in_view_while_short_ones_come_and_go() {
+    let (collector, reporter) = pair();
+    let long = reporter.running_kernel("long");
+    drop(reporter.running_kernel("short"));
+    assert_eq!((collector.running_kernel().as_deref(), collector.launches()), (Some("long"), 2));
+    drop(long);
+    assert_eq!(collector.running_kernel(), None);
+}
+
+#[test]
 fn a_process_that_outlives_the_launcher_does_not_hang() {
     let (collector, reporter) = pair();
     drop(collector);

@@ -41,10 +41,10 @@ pub fn compile(
     let shown = record.console.sources.shown_path(&source.to_string_lossy()).to_owned();
     let bytes = fs::read(&source).with_context(|| format!("cannot read {shown}"))?;
 
-    let stem = source.file_stem().map(Path::new).filter(|stem| is_ordinary(stem)).unwrap_or(Path::new("program"));
+    let stem = source.file_stem().map(Path::new).filter(|stem| is_plain(stem)).unwrap_or(Path::new("program"));
     let executable = folder.path().join("bin").join(stem);
     fs::create_dir(folder.path().join("bin"))?;
-    if is_ordinary(&source) && source.extension().is_some_and(|extension| extension == "cu") && !is_wide(&bytes) {
+    if is_plain(&source) && source.extension().is_some_and(|extension| extension == "cu") && !is_wide(&bytes) {
         nvcc.arg(&source);
     } else {
         let (copy, headers) = (folder.path().join("bin/source.cu"), folder.path().join("beside"));
@@ -90,9 +90,4 @@ pub fn compile(
         record.console.lang.pick(format!("nvcc could not compile {shown}"), format!("nvcc 无法编译 {shown}"))
     );
     Ok(Ok(Built { executable, _folder: folder }))
-}
-
-/// ptxas refuses names that are not ASCII.
-fn is_ordinary(path: &Path) -> bool {
-    is_plain(path) && path.as_os_str().is_ascii()
 }

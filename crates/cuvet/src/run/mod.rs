@@ -87,7 +87,7 @@ fn launch(target: &Path, driver: Option<PathBuf>, options: &RunOptions, record: 
         record.unsupported(obstacle.explain(&file, lang));
         return Ok(Ending::NotStarted);
     }
-    record.console.sources.set_program(program);
+    record.console.sources.search_beside(program);
 
     let settings = settings(options, driver, &libraries, lang);
     let collector = Collector::new(&settings).context("cannot make the channel for findings")?;

@@ -75,7 +75,7 @@ fn a_source_that_was_edited_moved_or_lost_is_said_to_be() {
         assert_same_findings(&outcome, &source);
         outcome.stderr
     };
-    assert!(!report(&[]).contains("since the build"));
+    assert!(!report(&[]).contains("the build"));
 
     let elsewhere = root.path().join("elsewhere");
     fs::rename(source.parent().unwrap(), &elsewhere).unwrap();
@@ -85,5 +85,5 @@ fn a_source_that_was_edited_moved_or_lost_is_said_to_be() {
 
     let later = SystemTime::now() + Duration::from_secs(60);
     File::options().append(true).open(elsewhere.join("main.cu")).unwrap().set_modified(later).unwrap();
-    assert_contains(&report(&found), &["has changed since the build"]);
+    assert_contains(&report(&found), &["main.cu was modified after the build"]);
 }

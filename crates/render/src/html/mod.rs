@@ -75,10 +75,10 @@ fn finding(index: usize, finding: &Finding, sources: &Sources, lang: Lang) -> St
         finding.kind,
         prose(&finding.message),
     );
-    html += &place(&finding.location, &finding.label, true, sources, lang);
+    html += &place(&finding.location, &finding.label, finding, sources, lang);
     html += &picture::draw(finding, sources, lang);
     for related in &finding.related {
-        html += &place(&related.location, words::label(related, lang), false, sources, lang);
+        html += &place(&related.location, words::label(related, lang), finding, sources, lang);
     }
     let remark = |class, name, text: &str| format!(r#"<p class="{class}"><b>{name}</b> {}</p>"#, prose(text));
     for note in finding.notes.iter().chain(&words::times(finding, lang)) {
@@ -109,11 +109,12 @@ fn finding(index: usize, finding: &Finding, sources: &Sources, lang: Lang) -> St
 }
 
 /// A place with its source lines, if they can be read.
-fn place(place: &Location, label: &str, primary: bool, sources: &Sources, lang: Lang) -> String {
+fn place(place: &Location, label: &str, finding: &Finding, sources: &Sources, lang: Lang) -> String {
     let name = sources.describe(place);
     if name.is_empty() {
         return String::new();
     }
+    let primary = std::ptr::eq(place, &finding.location);
     let mut lines = String::new();
     if let Some((excerpt, marked)) = sources.excerpt(place).zip(place.line) {
         let (marked, reach) = (marked as usize, if primary { SURROUNDINGS } else { 0 });
@@ -125,7 +126,9 @@ fn place(place: &Location, label: &str, primary: bool, sources: &Sources, lang: 
         }
         lines = format!("<pre>{lines}</pre>");
     }
-    let caveat = sources.caveat(place, lang).map_or(String::new(), |caveat| format!(" ({})", escape(&caveat)));
+    let caveat = sources
+        .caveat(place, finding.related.iter().map(|related| &related.location), lang)
+        .map_or(String::new(), |caveat| format!(" ({})", escape(&caveat)));
     let class = if primary { "primary" } else { "related" };
     format!(
         r#"<div class="place {class}"><p><code>{}</code> <em>{}</em>{caveat}</p>{lines}</div>"#,

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::shared::{Mapping, RING_BYTES, SETTINGS_BYTES, Shared, load_text, store_text};
+use super::shared::{Mapping, RING_BYTES, SETTINGS_BYTES, Shared, has_ended, load_text, store_text};
 use super::{Envelope, FindingId};
 use crate::Settings;
 
@@ -93,10 +93,18 @@ impl Collector {
         self.shared.launches.load(Ordering::Relaxed)
     }
 
-    /// While any kernel runs, the name of the latest.
+    /// The name of a kernel that is running.
     pub fn running_kernel(&self) -> Option<String> {
-        let running = self.shared.running_kernels.load(Ordering::Relaxed) > 0;
-        running.then(|| String::from_utf8_lossy(&load_text(&self.shared.kernel)).into_owned())
+        let running = self.shared.kernels.iter().find(|slot| match slot.owner.load(Ordering::Relaxed) {
+            0 => false,
+            // A process that ends in the middle of a kernel never frees its slot.
+            owner if has_ended(owner) => {
+                _ = slot.owner.compare_exchange(owner, 0, Ordering::Relaxed, Ordering::Relaxed);
+                false
+            }
+            _ => true,
+        });
+        running.map(|slot| String::from_utf8_lossy(&load_text(&slot.name)).into_owned())
     }
 
     /// Whether to ask for `Message::KernelEnded`.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::shared::{Mapping, RING_BYTES, load_text, store_text};
+use super::shared::{KernelSlot, Mapping, RING_BYTES, has_ended, load_text, store_text};
 use super::{CHANNEL_VARIABLE, Envelope, FindingId, Message};
 use crate::{Finding, Gap, Operation, Related, Settings};
 
@@ -85,10 +85,12 @@ impl Reporter {
 
     /// Shows the kernel on the progress line while the result lives. Cheap enough for every launch.
     pub fn running_kernel(&self, name: &str) -> RunningKernel<'_> {
-        store_text(&self.shared.kernel, name.as_bytes());
         self.shared.launches.fetch_add(1, Ordering::Relaxed);
-        self.shared.running_kernels.fetch_add(1, Ordering::Relaxed);
-        RunningKernel(self)
+        let pid = std::process::id();
+        let claim =
+            |slot: &&KernelSlot| slot.owner.compare_exchange(0, pid, Ordering::Relaxed, Ordering::Relaxed).is_ok();
+        let slot = self.shared.kernels.iter().find(claim).inspect(|slot| store_text(&slot.name, name.as_bytes()));
+        RunningKernel { reporter: self, slot }
     }
 
     fn send(&self, message: Message, wait: bool) {
@@ -117,10 +119,7 @@ impl Reporter {
     fn await_handled(&self, position: u64) -> Option<()> {
         let handled = || self.shared.handled.load(Ordering::Acquire) >= position;
         while !handled() {
-            // SAFETY: signal 0 only asks whether the process exists.
-            let missing = unsafe { libc::kill(self.shared.launcher.load(Ordering::Relaxed) as i32, 0) } != 0
-                && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH);
-            if missing || self.shared.closed.load(Ordering::Relaxed) {
+            if self.shared.closed.load(Ordering::Relaxed) || has_ended(self.shared.launcher.load(Ordering::Relaxed)) {
                 return None;
             }
             self.shared.launcher_bell.ring();
@@ -130,13 +129,16 @@ impl Reporter {
     }
 }
 
-pub struct RunningKernel<'a>(&'a Reporter);
+pub struct RunningKernel<'a> {
+    reporter: &'a Reporter,
+    slot: Option<&'a KernelSlot>,
+}
 
 impl Drop for RunningKernel<'_> {
     fn drop(&mut self) {
-        self.0.shared.running_kernels.fetch_sub(1, Ordering::Relaxed);
-        if self.0.shared.kernel_end_awaited.load(Ordering::Relaxed) {
-            self.0.send(Message::KernelEnded, true);
+        self.slot.iter().for_each(|slot| slot.owner.store(0, Ordering::Relaxed));
+        if self.reporter.shared.kernel_end_awaited.load(Ordering::Relaxed) {
+            self.reporter.send(Message::KernelEnded, true);
         }
     }
 }

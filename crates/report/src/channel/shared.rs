@@ -33,15 +33,22 @@ pub struct Shared {
     pub launcher_bell: Bell,
     pub process_bell: Bell,
     pub launches: AtomicU64,
-    pub running_kernels: AtomicU32,
     pub kernel_end_awaited: AtomicBool,
-    /// The latest kernel's name, ended by NUL. Only for display, so a torn one does no harm.
-    pub kernel: [AtomicU8; 160],
+    pub kernels: [KernelSlot; 32],
     /// JSON, ended by NUL.
     pub settings: [AtomicU8; SETTINGS_BYTES],
     pub repeats: [AtomicU64; COUNTERS],
     /// Lines of JSON.
     pub ring: [AtomicU8; RING_BYTES as usize],
+}
+
+/// A kernel that is running.
+#[repr(C)]
+pub struct KernelSlot {
+    /// Its process, or 0 in a free slot.
+    pub owner: AtomicU32,
+    /// Ended by NUL. It is only for display, so a torn one does no harm.
+    pub name: [AtomicU8; 252],
 }
 
 impl Shared {
@@ -77,6 +84,12 @@ impl Shared {
     pub fn ring_byte(&self, position: u64) -> &AtomicU8 {
         &self.ring[(position % RING_BYTES) as usize]
     }
+}
+
+pub fn has_ended(pid: u32) -> bool {
+    // SAFETY: signal 0 only asks whether the process exists.
+    let failed = unsafe { libc::kill(pid as i32, 0) } != 0;
+    failed && io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
 }
 
 /// Stores as much of `text` as fits, and a NUL.
