@@ -2,6 +2,7 @@
 
 use cuvet_ptx::Type;
 
+use crate::elementary;
 use crate::float::elementwise;
 use crate::form::Form;
 use crate::semantics::Semantics;
@@ -10,26 +11,49 @@ use crate::soft::Format;
 pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
     let full = form.one_of(&["approx", "full"])? == "full";
     let (ty, ftz) = (form.ty()?, form.flag("ftz"));
-    let format = Format::of(ty)?;
-    let function: fn(f64) -> f64 = match form.opcode {
-        "div" if ty == Type::F32 => return divide(full, ftz),
-        _ if full => return None,
-        "rcp" => f64::recip,
-        "sqrt" => f64::sqrt,
-        "rsqrt" => |x| x.sqrt().recip(),
-        "sin" => f64::sin,
-        "cos" => f64::cos,
-        "lg2" => f64::log2,
-        "ex2" => f64::exp2,
-        "tanh" => f64::tanh,
-        _ => return None,
-    };
-    if ty == Type::F64 && ftz {
-        return Semantics::map([ty], ty, move |[a]| on_upper_word(function, a));
+    let opcode = form.opcode;
+    match opcode {
+        "div" if ty == Type::F32 => divide(full, ftz),
+        _ if full => None,
+        "rcp" | "rsqrt" if ty == Type::F64 && ftz => {
+            let function: fn(f64) -> f64 = if opcode == "rcp" { f64::recip } else { |x| x.sqrt().recip() };
+            Semantics::map([ty], ty, move |[a]| on_upper_word(function, a))
+        }
+        "rcp" => unary(ty, ftz, f64::recip),
+        "sqrt" => unary(ty, ftz, f64::sqrt),
+        "rsqrt" => unary(ty, ftz, |x| x.sqrt().recip()),
+        _ if ty == Type::F64 => None,
+        // The hardware's sine has no subnormal results, whatever the instruction asks for.
+        "sin" => unary(ty, true, elementary::sin),
+        "cos" => unary(ty, ftz, elementary::cos),
+        "lg2" => unary(ty, ftz, elementary::log2),
+        "ex2" => unary(ty, ftz, elementary::exp2),
+        "tanh" => unary(ty, ftz, elementary::tanh),
+        _ => None,
     }
-    // The hardware's sine has no subnormal results, whatever the instruction asks for.
-    let ftz = ftz || form.opcode == "sin";
+}
+
+fn unary(ty: Type, ftz: bool, function: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Option<Semantics> {
+    if ty == Type::F32 {
+        return Semantics::map(
+            [ty],
+            ty,
+            #[inline(always)]
+            move |[a]| narrowed(function(widened(a, ftz)), ftz),
+        );
+    }
+    let (format, function): (_, Box<dyn Fn(f64) -> f64 + Send + Sync>) = (Format::of(ty)?, Box::new(function));
     elementwise(ty, move |[a]| format.flush(format.nearest(function(format.to_f64(format.flush(a, ftz)))), ftz))
+}
+
+#[inline(always)]
+fn widened(single: u64, ftz: bool) -> f64 {
+    f32::from_bits(Format::F32.flush(single, ftz) as u32).into()
+}
+
+#[inline(always)]
+fn narrowed(value: f64, ftz: bool) -> u64 {
+    if value.is_nan() { Format::F32.nan() } else { Format::F32.flush((value as f32).to_bits().into(), ftz) }
 }
 
 /// The seeds for double-precision division and roots see and give only the upper 32 bits.
@@ -40,11 +64,15 @@ fn on_upper_word(function: fn(f64) -> f64, bits: u64) -> u64 {
 }
 
 fn divide(full: bool, ftz: bool) -> Option<Semantics> {
-    let format = Format::F32;
-    Semantics::map([Type::F32; 2], Type::F32, move |operands| {
-        let [a, b] = operands.map(|bits| format.to_f64(format.flush(bits, ftz)));
-        // `div.approx` multiplies by a reciprocal that cannot be subnormal.
-        let underflows = !full && b.abs() > f64::from(f32::MIN_POSITIVE.recip());
-        format.flush(format.nearest(if underflows { a * 0f64.copysign(b) } else { a / b }), ftz)
-    })
+    Semantics::map(
+        [Type::F32; 2],
+        Type::F32,
+        #[inline(always)]
+        move |[a, b]| {
+            let (a, b) = (widened(a, ftz), widened(b, ftz));
+            // `div.approx` multiplies by a reciprocal that cannot be subnormal.
+            let underflows = !full && b.abs() > f64::from(f32::MIN_POSITIVE.recip());
+            narrowed(if underflows { a * 0f64.copysign(b) } else { a / b }, ftz)
+        },
+    )
 }

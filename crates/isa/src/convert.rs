@@ -60,7 +60,7 @@ pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn to_whole(value: f64, rounding: Rounding) -> f64 {
     match rounding {
         Rounding::Nearest => value.round_ties_even(),
@@ -74,16 +74,21 @@ fn to_whole(value: f64, rounding: Rounding) -> f64 {
 fn to_integer(to: Type, from: Float, rounding: Rounding, ftz: bool) -> Option<Semantics> {
     let (width, format) = (Width::of(to), from.format);
     let for_nan = if format == Format::F64 || to.size() == 8 { width.mask / 2 + 1 } else { 0 };
-    Semantics::map([from.register], to, move |[a]| {
-        let value = format.to_f64(format.flush(a, ftz));
-        // Casts truncate by themselves.
-        let whole = if rounding == Rounding::Zero { value } else { to_whole(value, rounding) };
-        match to {
-            _ if value.is_nan() => for_nan,
-            Type::U64 => whole as u64,
-            _ => width.saturate(i128::from(whole as i64)),
-        }
-    })
+    Semantics::map(
+        [from.register],
+        to,
+        #[inline(always)]
+        move |[a]| {
+            let value = format.to_f64(format.flush(a, ftz));
+            // Casts truncate by themselves.
+            let whole = if rounding == Rounding::Zero { value } else { to_whole(value, rounding) };
+            match to {
+                _ if value.is_nan() => for_nan,
+                Type::U64 => whole as u64,
+                _ => width.saturate(i128::from(whole as i64)),
+            }
+        },
+    )
 }
 
 fn from_integer(to: Float, from: Type, rounding: Rounding, sat: bool) -> Option<Semantics> {
@@ -113,13 +118,16 @@ struct Conversion {
 }
 
 impl Conversion {
+    #[inline(always)]
     fn apply(self, bits: u64) -> u64 {
         let Conversion { to, from, rounding, .. } = self;
         let bits = from.flush(bits, self.ftz && from == Format::F32);
-        let mut result = match from.unpack(bits) {
-            Value::Nan => self.nan(bits),
-            _ if self.whole => to.nearest(to_whole(from.to_f64(bits), rounding)),
-            value => to.round_flushing(value, rounding, self.ftz && to == Format::F32),
+        let value = if self.whole { to_whole(from.to_f64(bits), rounding) } else { from.to_f64(bits) };
+        let mut result = match to.narrow(value, rounding) {
+            Some(result) => result,
+            None if value.is_nan() => self.nan(bits),
+            None if to == Format::F64 => value.to_bits(),
+            None => to.round_flushing(Format::F64.unpack(value.to_bits()), rounding, self.ftz && to == Format::F32),
         };
         if self.finite && !from.is_nan(bits) {
             result = result & to.sign() | to.magnitude(result).min(to.largest());
@@ -173,7 +181,12 @@ fn between_floats(form: &mut Form, to: Float, from: Float, ftz: bool, sat: bool)
         (None, None) => {
             // A tf32 value sits in the upper bits of its register.
             let shift = if to.format == Format::TF32 { 13 } else { 0 };
-            Semantics::map([source], result, move |[a]| conversion.apply(a) << shift)
+            Semantics::map(
+                [source],
+                result,
+                #[inline(always)]
+                move |[a]| conversion.apply(a) << shift,
+            )
         }
         (Some(width), None) => {
             Semantics::map([source; 2], result, move |[a, b]| conversion.apply(a) << width | conversion.apply(b))

@@ -2,6 +2,7 @@
 
 use cuvet_ptx::Type;
 
+use crate::arrays::Each;
 use crate::form::Form;
 use crate::semantics::{Semantics, both_halves};
 use crate::soft::{Format, Rounding, Value};
@@ -23,12 +24,22 @@ pub(crate) fn elementwise<const N: usize>(
     ty: Type,
     element: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
 ) -> Option<Semantics> {
-    let packed = is_packed(ty);
-    Semantics::map(
-        [ty; N],
-        ty,
-        move |operands| if packed { both_halves(operands, &element) } else { element(operands) },
-    )
+    if is_packed(ty) {
+        Semantics::map(
+            [ty; N],
+            ty,
+            #[inline(always)]
+            move |operands| {
+                both_halves(
+                    operands,
+                    #[inline(always)]
+                    |halves| element(halves),
+                )
+            },
+        )
+    } else {
+        Semantics::map([ty; N], ty, element)
+    }
 }
 
 pub(crate) fn is_packed(ty: Type) -> bool {
@@ -60,7 +71,47 @@ impl Arithmetic {
     }
 
     /// Operands that the operation does not take must be zero.
+    #[inline(always)]
     pub fn compute(self, operands: [u64; 3]) -> u64 {
+        self.in_double_precision(operands).unwrap_or_else(|| self.in_integers(operands))
+    }
+
+    /// Sums and products of ordinary numbers, from the host's nearest double and the exact error in it.
+    #[inline(always)]
+    fn in_double_precision(self, operands: [u64; 3]) -> Option<u64> {
+        let Arithmetic { operation, format, rounding, ftz } = self;
+        let [a, b, c] = operands.each(|bits| format.to_f64(format.flush(bits, ftz)));
+        let two_sum = |a: f64, b: f64| {
+            let (sum, part) = (a + b, a + b - a);
+            (sum, (a - (sum - part)) + (b - part))
+        };
+        let (nearest, error) = match operation {
+            Operation::Add => two_sum(a, b),
+            Operation::Subtract => two_sum(a, -b),
+            Operation::Multiply => (a * b, a.mul_add(b, -a * b)),
+            Operation::MultiplyAdd if format != Format::F64 => two_sum(a * b, c),
+            _ => return None,
+        };
+        // The neighbour on the side of the exact result.
+        let outward = (error < 0.0) == (nearest < 0.0);
+        let other = nearest.to_bits().wrapping_add_signed(if error == 0.0 {
+            0
+        } else if outward {
+            1
+        } else {
+            -1
+        });
+        if format == Format::F64 {
+            let moves = rounding != Rounding::Nearest && rounding.overflows(nearest < 0.0) == outward;
+            return (1e-250..1e250).contains(&nearest.abs()).then_some(if moves { other } else { nearest.to_bits() });
+        }
+        // The odd one of the two rounds as the exact result does.
+        let odd = if nearest.to_bits() & 1 == 1 { nearest } else { f64::from_bits(other) };
+        format.narrow(odd, rounding).filter(|_| nearest.is_finite() && (nearest != 0.0 || rounding != Rounding::Down))
+    }
+
+    #[inline(never)]
+    fn in_integers(self, operands: [u64; 3]) -> u64 {
         let Arithmetic { operation, format, rounding, ftz } = self;
         let unpack = |bits| format.unpack(format.flush(bits, ftz));
         let [a, b, c] = operands;
@@ -101,18 +152,28 @@ fn arithmetic(form: &mut Form, ty: Type, format: Format) -> Option<Semantics> {
     let rounding = form.rounding("").unwrap_or(Rounding::Nearest);
     let ftz = form.flag("ftz") && format != Format::F64;
     let arithmetic = Arithmetic { operation, format, rounding, ftz };
-    let (sat, relu, packed) = (form.flag("sat"), form.flag("relu"), is_packed(ty));
+    let (sat, relu) = (form.flag("sat"), form.flag("relu"));
     if rounding == Rounding::Nearest && !sat && !relu && matches!(ty, Type::F32 | Type::F64) {
         return native(arithmetic);
     }
-    let element = move |operands| match arithmetic.compute(operands) {
-        bits if sat => format.saturate(bits),
-        bits if relu => format.rectify(bits),
-        bits => bits,
+    let finish = move |bits| match bits {
+        _ if sat => format.saturate(bits),
+        _ if relu => format.rectify(bits),
+        _ => bits,
     };
-    Semantics::variadic(&[ty; 3][..arity], &[ty], move |[a, b, c, _]| {
-        [if packed { both_halves([a, b, c], element) } else { element([a, b, c]) }; 4]
-    })
+    match arity {
+        1 => Semantics::map([ty], ty, move |[a]| finish(arithmetic.in_integers([a, 0, 0]))),
+        2 => elementwise(
+            ty,
+            #[inline(always)]
+            move |[a, b]| finish(arithmetic.compute([a, b, 0])),
+        ),
+        _ => elementwise(
+            ty,
+            #[inline(always)]
+            move |operands| finish(arithmetic.compute(operands)),
+        ),
+    }
 }
 
 /// The host's own arithmetic, which differs from the GPU's only in NaNs and, with `.ftz`, around zero.
@@ -145,24 +206,34 @@ fn single<const N: usize>(
     arithmetic: Arithmetic,
     host: impl Fn([f32; N]) -> f32 + Send + Sync + 'static,
 ) -> Option<Semantics> {
-    Semantics::map([Type::F32; N], Type::F32, move |operands| {
-        let result = host(operands.map(|bits| f32::from_bits(Format::F32.flush(bits, arithmetic.ftz) as u32)));
-        if result.is_nan() || (arithmetic.ftz && result != 0.0 && result.abs() <= f32::MIN_POSITIVE) {
-            arithmetic.compute(padded(operands))
-        } else {
-            u64::from(result.to_bits())
-        }
-    })
+    Semantics::map(
+        [Type::F32; N],
+        Type::F32,
+        #[inline(always)]
+        move |operands| {
+            let result = host(operands.each(|bits| f32::from_bits(Format::F32.flush(bits, arithmetic.ftz) as u32)));
+            if result.is_nan() || (arithmetic.ftz && result != 0.0 && result.abs() <= f32::MIN_POSITIVE) {
+                arithmetic.in_integers(padded(operands))
+            } else {
+                u64::from(result.to_bits())
+            }
+        },
+    )
 }
 
 fn double<const N: usize>(
     arithmetic: Arithmetic,
     host: impl Fn([f64; N]) -> f64 + Send + Sync + 'static,
 ) -> Option<Semantics> {
-    Semantics::map([Type::F64; N], Type::F64, move |operands| {
-        let result = host(operands.map(f64::from_bits));
-        if result.is_nan() { arithmetic.nan(padded(operands)) } else { result.to_bits() }
-    })
+    Semantics::map(
+        [Type::F64; N],
+        Type::F64,
+        #[inline(always)]
+        move |operands| {
+            let result = host(operands.each(f64::from_bits));
+            if result.is_nan() { arithmetic.nan(padded(operands)) } else { result.to_bits() }
+        },
+    )
 }
 
 fn sign_change(form: &mut Form, ty: Type, format: Format) -> Option<Semantics> {
@@ -219,4 +290,52 @@ fn classify(form: &mut Form, ty: Type, format: Format) -> Option<Semantics> {
         0 => u64::from(with_zero),
         magnitude => u64::from(magnitudes.contains(&magnitude)),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Operands of all sizes, and often close enough to cancel or short enough to tie.
+    fn operands(format: Format, seed: u64) -> [u64; 3] {
+        let mix = |n: u64| (0..3).fold(n, |n, _| (n ^ n >> 29).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        [0, 1, 2].map(|index| {
+            let (bits, choice) = (mix(seed * 6 + index) >> 1, mix(seed * 6 + 3 + index) >> 32);
+            let near_one = format.one() - (2 << format.fraction_bits) + bits % (4 << format.fraction_bits);
+            let magnitude = if choice & 3 == 0 { format.magnitude(bits) } else { near_one };
+            let cut = if choice & 4 == 0 { 0 } else { (choice >> 8) % u64::from(format.fraction_bits + 1) };
+            (magnitude >> cut << cut) | ((choice >> 3 & 1) * format.sign())
+        })
+    }
+
+    #[test]
+    fn the_quick_way_rounds_as_the_exact_one_does() {
+        let operations = [Operation::Add, Operation::Subtract, Operation::Multiply, Operation::MultiplyAdd];
+        for format in [Format::F16, Format::BF16, Format::F32, Format::F64] {
+            for seed in 0..100_000 {
+                let rounding = [Rounding::Nearest, Rounding::Zero, Rounding::Down, Rounding::Up][seed / 4 % 4];
+                let arithmetic = Arithmetic { operation: operations[seed % 4], format, rounding, ftz: seed & 16 != 0 };
+                let operands = operands(format, seed as u64);
+                assert_eq!(arithmetic.compute(operands), arithmetic.in_integers(operands), "{format:?} {seed}");
+            }
+        }
+    }
+
+    #[test]
+    fn exact_arithmetic_agrees_with_the_host() {
+        for seed in 0..50_000 {
+            let bits = operands(Format::F64, seed);
+            let [a, b, c] = bits.map(f64::from_bits);
+            for (operation, host) in [
+                (Operation::Add, a + b),
+                (Operation::Multiply, a * b),
+                (Operation::MultiplyAdd, a.mul_add(b, c)),
+                (Operation::Divide, a / b),
+                (Operation::SquareRoot, a.sqrt()),
+            ] {
+                let ours = f64::from_bits(Arithmetic::nearest(operation, Format::F64).in_integers(bits));
+                assert!(ours.to_bits() == host.to_bits() || ours.is_nan() && host.is_nan(), "{bits:x?}: {ours} {host}");
+            }
+        }
+    }
 }

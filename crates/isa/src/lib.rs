@@ -4,10 +4,12 @@
 //! division by zero). A form with a modifier that is not understood has no semantics; nothing is guessed.
 
 mod approximate;
+mod arrays;
 mod atomic;
 mod bits;
 mod compare;
 mod convert;
+mod elementary;
 mod float;
 mod form;
 mod integer;

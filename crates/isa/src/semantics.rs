@@ -1,10 +1,11 @@
 //! A decoded operation, and the loop that applies it to a warp.
 
-use std::array;
 use std::fmt;
 use std::sync::Arc;
 
 use cuvet_ptx::{Instruction, Operand, Type};
+
+use crate::arrays::Each;
 
 pub const WARP_SIZE: usize = 32;
 
@@ -37,17 +38,14 @@ impl Semantics {
         outputs: [Type; M],
         lane: impl Fn([u64; N]) -> [u64; M] + Send + Sync + 'static,
     ) -> Option<Semantics> {
-        let (sources, results) = (inputs.map(Width::of), outputs.map(Width::of));
-        let run = move |inputs: &[Lanes], outputs: &mut [Lanes]| {
-            let (inputs, outputs) = (&inputs[..N], &mut outputs[..M]);
-            for index in 0..WARP_SIZE {
-                let values = lane(array::from_fn(|operand| sources[operand].extend(inputs[operand][index])));
-                for operand in 0..M {
-                    outputs[operand][index] = results[operand].extend(values[operand]);
-                }
-            }
+        let widths = (inputs.map(Width::of), outputs.map(Width::of));
+        let run: Arc<WarpFunction> = if has_vector_unit() {
+            // SAFETY: the processor has the features.
+            Arc::new(move |inputs, outputs| unsafe { vector_loop(&widths, &lane, inputs, outputs) })
+        } else {
+            Arc::new(move |inputs, outputs| dynamic_loop(&widths, &lane, inputs, outputs))
         };
-        Semantics::over_warp(&inputs, &outputs, Arc::new(run))
+        Semantics::over_warp(&inputs, &outputs, run)
     }
 
     /// An operation with one result.
@@ -56,7 +54,12 @@ impl Semantics {
         output: Type,
         lane: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
     ) -> Option<Semantics> {
-        Semantics::new(inputs, [output], move |values| [lane(values)])
+        Semantics::new(
+            inputs,
+            [output],
+            #[inline(always)]
+            move |values| [lane(values)],
+        )
     }
 
     /// For rare forms whose operand count varies: at most four inputs and outputs, of which the absent read as zero.
@@ -90,6 +93,59 @@ impl Semantics {
         let (inputs, outputs) = (inputs.to_vec(), outputs.to_vec());
         fits_a_lane.then_some(Semantics { inputs, outputs, reads_carry: false, writes_carry: false, run })
     }
+}
+
+fn has_vector_unit() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi2")
+}
+
+type Widths<const N: usize, const M: usize> = ([Width; N], [Width; M]);
+
+#[inline(always)]
+fn lane_loop<const N: usize, const M: usize>(
+    (sources, results): &Widths<N, M>,
+    lane: impl Fn([u64; N]) -> [u64; M],
+    inputs: &[Lanes],
+    outputs: &mut [Lanes],
+) {
+    let (inputs, outputs) = (&inputs[..N], &mut outputs[..M]);
+    for index in 0..WARP_SIZE {
+        let mut values = [0; N];
+        for operand in 0..N {
+            values[operand] = sources[operand].extend(inputs[operand][index]);
+        }
+        let values = lane(values);
+        for operand in 0..M {
+            outputs[operand][index] = results[operand].extend(values[operand]);
+        }
+    }
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+fn vector_loop<const N: usize, const M: usize>(
+    widths: &Widths<N, M>,
+    lane: &impl Fn([u64; N]) -> [u64; M],
+    inputs: &[Lanes],
+    outputs: &mut [Lanes],
+) {
+    lane_loop(
+        widths,
+        #[inline(always)]
+        |values| lane(values),
+        inputs,
+        outputs,
+    );
+}
+
+/// Older processors share one loop, which keeps the build short.
+#[inline(never)]
+fn dynamic_loop<const N: usize, const M: usize>(
+    widths: &Widths<N, M>,
+    lane: &dyn Fn([u64; N]) -> [u64; M],
+    inputs: &[Lanes],
+    outputs: &mut [Lanes],
+) {
+    lane_loop(widths, lane, inputs, outputs);
 }
 
 /// How many values an operand stands for.
@@ -168,6 +224,7 @@ impl Width {
 /// Applies `element` to both 16-bit halves of its operands.
 #[inline(always)]
 pub(crate) fn both_halves<const N: usize>(operands: [u64; N], element: impl Fn([u64; N]) -> u64) -> u64 {
-    let half = |shift: u32| (element(operands.map(|bits| bits >> shift & 0xffff)) & 0xffff) << shift;
-    half(0) | half(16)
+    let (low, high) =
+        (element(operands.each(|bits| bits & 0xffff)), element(operands.each(|bits| bits >> 16 & 0xffff)));
+    low & 0xffff | (high & 0xffff) << 16
 }

@@ -55,77 +55,78 @@ impl Format {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sign(self) -> u64 {
         1 << (self.exponent_bits + self.fraction_bits)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn infinity(self) -> u64 {
         self.sign() - (1 << self.fraction_bits)
     }
 
+    #[inline(always)]
     pub fn largest(self) -> u64 {
         if self == Format::E4M3 { self.sign() - 2 } else { self.infinity() - 1 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn one(self) -> u64 {
         (self.bias() as u64) << self.fraction_bits
     }
 
     /// The NaN that an invalid operation gives.
-    #[inline]
+    #[inline(always)]
     pub fn nan(self) -> u64 {
         if self == Format::F64 { 0xfff8 << 48 } else { self.sign() - 1 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn quiet(self, nan: u64) -> u64 {
         nan | 1 << (self.fraction_bits - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bias(self) -> i32 {
         (1 << (self.exponent_bits - 1)) - 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn magnitude(self, bits: u64) -> u64 {
         bits & (self.sign() - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_nan(self, bits: u64) -> bool {
         self.magnitude(bits) > if self == Format::E4M3 { self.largest() } else { self.infinity() }
     }
 
     /// With `ftz`, a subnormal becomes the zero of its sign.
-    #[inline]
+    #[inline(always)]
     pub fn flush(self, bits: u64, ftz: bool) -> u64 {
         if ftz && bits & self.infinity() == 0 { bits & self.sign() } else { bits }
     }
 
     /// An integer that orders numbers as their values do, with both zeros equal.
-    #[inline]
+    #[inline(always)]
     pub fn rank(self, bits: u64) -> i64 {
         let magnitude = self.magnitude(bits) as i64;
         if bits & self.sign() == 0 { magnitude } else { -magnitude }
     }
 
     /// `.sat`: clamps to [0, 1], with NaN as 0.
-    #[inline]
+    #[inline(always)]
     pub fn saturate(self, bits: u64) -> u64 {
         if self.is_nan(bits) || bits & self.sign() != 0 { 0 } else { bits.min(self.one()) }
     }
 
     /// `.relu`: negative numbers become 0.
-    #[inline]
+    #[inline(always)]
     pub fn rectify(self, bits: u64) -> u64 {
         if bits & self.sign() != 0 && !self.is_nan(bits) { 0 } else { bits }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unpack(self, bits: u64) -> Value {
         let (negative, magnitude) = (bits & self.sign() != 0, self.magnitude(bits));
         if magnitude > self.largest() {
@@ -167,33 +168,47 @@ impl Format {
         self.round(value, rounding)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn to_f64(self, bits: u64) -> f64 {
-        match self {
-            Format::F32 => f64::from(f32::from_bits(bits as u32)),
-            Format::F64 => f64::from_bits(bits),
-            _ => match self.unpack(bits) {
-                Value::Finite(Exact { negative, significand, exponent }) => {
-                    significand as u32 as f64
-                        * f64::from_bits(u64::from(negative) << 63 | ((1023 + exponent) as u64) << 52)
-                }
-                special => f64::from_bits(Format::F64.round(special, Rounding::Nearest)),
-            },
-        }
+        let magnitude = match self.magnitude(bits) {
+            magnitude if magnitude <= self.largest() => {
+                let rebias = f64::from_bits(((2046 - self.bias()) as u64) << 52);
+                f64::from_bits(magnitude << (52 - self.fraction_bits)) * rebias
+            }
+            _ if self.is_nan(bits) => f64::NAN,
+            _ => f64::INFINITY,
+        };
+        if bits & self.sign() == 0 { magnitude } else { -magnitude }
     }
 
-    pub fn nearest(self, value: f64) -> u64 {
-        match self {
-            _ if value.is_nan() => self.nan(),
-            Format::F32 => u64::from((value as f32).to_bits()),
-            _ => self.round(Format::F64.unpack(value.to_bits()), Rounding::Nearest),
+    /// The quick way to round a double to a smaller format, for zero and for results in the normal range.
+    #[inline(always)]
+    pub fn narrow(self, value: f64, rounding: Rounding) -> Option<u64> {
+        let (negative, dropped) = (value.is_sign_negative(), 52 - self.fraction_bits);
+        let sign = if negative { self.sign() } else { 0 };
+        let rebiased = value.abs().to_bits().wrapping_sub(((1023 - self.bias()) as u64) << 52);
+        if !(1 << self.fraction_bits..self.largest()).contains(&(rebiased >> dropped)) || dropped == 0 {
+            return (value == 0.0).then_some(sign);
         }
+        let increment = match rounding {
+            Rounding::Nearest => (1 << (dropped - 1)) - 1 + (rebiased >> dropped & 1),
+            Rounding::NearestAway => 1 << (dropped - 1),
+            _ => u64::from(rounding.overflows(negative)) * ((1 << dropped) - 1),
+        };
+        Some(sign | (rebiased + increment) >> dropped)
+    }
+
+    #[inline(always)]
+    pub fn nearest(self, value: f64) -> u64 {
+        let slowly = || self.round(Format::F64.unpack(value.to_bits()), Rounding::Nearest);
+        self.narrow(value, Rounding::Nearest).unwrap_or_else(slowly)
     }
 }
 
 impl Rounding {
-    /// Whether a number too large for its format becomes infinite.
-    fn overflows(self, negative: bool) -> bool {
+    /// Whether a number too large for its format becomes infinite; for a directed mode, whether it rounds away from zero.
+    #[inline(always)]
+    pub fn overflows(self, negative: bool) -> bool {
         match self {
             Rounding::Nearest | Rounding::NearestAway => true,
             Rounding::Zero => false,

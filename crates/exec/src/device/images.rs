@@ -1,11 +1,12 @@
 //! Runs texture and surface instructions on the objects that the environment describes.
 
 use cuvet_fault::{self as fault, AccessKind, Cause};
+use cuvet_isa::Lanes;
 use cuvet_isa::texture::{self, Fetch, Filter, Image, Query, SurfaceAccess};
 use smallvec::SmallVec;
 
 use crate::access::Target;
-use crate::block::{Block, Mask};
+use crate::block::{Block, Mask, bits};
 use crate::code::{SiteId, Step};
 use crate::init::Taint;
 
@@ -43,7 +44,7 @@ impl Block<'_> {
     }
 
     /// `recent` is the memory that the last texel lay in. Any garbage in the texel is noted in `garbage`.
-    #[inline]
+    #[inline(always)]
     fn read_texel(
         &mut self,
         (site, lane): (SiteId, usize),
@@ -92,6 +93,8 @@ impl Block<'_> {
     }
 }
 
+/// Four channels and a predicate.
+const RESULTS: usize = 5;
 const TEXTURE: &str = "texture object";
 const SURFACE: &str = "surface object";
 
@@ -104,19 +107,41 @@ pub fn fetch(block: &mut Block, step: &Step, fetch: &Fetch) {
     block.for_each_object(step, TEXTURE, find, |block, texture, lanes| {
         let size = texture.levels.first().map_or(0, |image| image.format.size()).into();
         let mut recent = Target::NONE;
-        for lane in lanes.lanes() {
-            let (operands, mut garbage) = (block.operands(step, lane), Taint::default());
-            let mut read = |address| block.read_texel((step.site, lane), address, size, &mut recent, &mut garbage);
-            let values = fetch.apply(texture, &operands, &mut read);
-            step.results.iter().zip(values).for_each(|(&result, value)| block.regs.set(result, lane, value.into()));
-            if garbage.bits != 0 {
-                let origin =
-                    if texture.sampler.filter == Filter::Linear { garbage.origin.computed() } else { garbage.origin };
-                let channels = texture.levels[0].format.channels as usize;
-                let taint = Taint { bits: u32::MAX.into(), origin };
-                step.results.iter().take(channels).for_each(|&result| block.taint(result, lane, taint));
+        let mut scratch = std::mem::take(&mut block.offsets.operands);
+        scratch.resize(scratch.len().max(RESULTS + step.sources.len()), Lanes::default());
+        let (outputs, inputs) = scratch.split_at_mut(RESULTS);
+        for warp in lanes.warps() {
+            step.sources
+                .iter()
+                .zip(&mut *inputs)
+                .skip(1)
+                .for_each(|(&source, input)| block.regs.read_warp(source, warp, input));
+            for bit in bits(lanes.word(warp)) {
+                let (lane, mut garbage) = (warp * 32 + bit, Taint::default());
+                let values = fetch.apply(
+                    texture,
+                    &|index| inputs[index][bit],
+                    #[inline(always)]
+                    |address| block.read_texel((step.site, lane), address, size, &mut recent, &mut garbage),
+                );
+                (0..RESULTS).for_each(|index| outputs[index][bit] = values[index].into());
+                if garbage.bits != 0 {
+                    let origin = if texture.sampler.filter == Filter::Linear {
+                        garbage.origin.computed()
+                    } else {
+                        garbage.origin
+                    };
+                    let channels = texture.levels[0].format.channels as usize;
+                    let taint = Taint { bits: u32::MAX.into(), origin };
+                    step.results.iter().take(channels).for_each(|&result| block.taint(result, lane, taint));
+                }
             }
+            step.results
+                .iter()
+                .zip(&*outputs)
+                .for_each(|(&result, output)| block.regs.write_warp(result, warp, lanes.word(warp), output));
         }
+        block.offsets.operands = scratch;
     });
 }
 

@@ -35,7 +35,9 @@ impl Block<'_> {
             match step.sources.get(1..) {
                 Some(values) => values.iter().for_each(|&value| self.digest(value, access.element, digests)),
                 // The end of an asynchronous copy has no values at hand, so no two lanes count as writing the same.
-                None => self.races.log.digests[digests..].iter_mut().zip(1usize..).for_each(|(it, lane)| *it = lane as u8),
+                None => {
+                    self.races.log.digests[digests..].iter_mut().zip(1usize..).for_each(|(it, lane)| *it = lane as u8)
+                }
             }
         }
         let manner = Manner {

@@ -4,6 +4,7 @@ use cuvet_ptx::{Instruction, Type};
 
 use super::sampling::{Lookup, Point, Texel, blend};
 use super::{Filter, Geometry, Image, Texture};
+use crate::arrays::Each;
 use crate::form::Form;
 use crate::semantics::scalars;
 use crate::soft::Format;
@@ -64,9 +65,14 @@ impl Fetch {
 
     /// The results in order, ending with the predicate that says the texels were resident. `read` is given the address
     /// of a texel inside one of the texture's images, and returns its bytes as a little-endian number.
-    #[inline]
-    pub fn apply(&self, texture: &Texture, operands: &[u64], read: &mut impl FnMut(u64) -> u128) -> [u32; 5] {
-        let texel = if texture.levels.is_empty() { [0; 4] } else { self.texel(texture, operands, read) };
+    #[inline(always)]
+    pub fn apply(
+        &self,
+        texture: &Texture,
+        operands: &impl Fn(usize) -> u64,
+        mut read: impl FnMut(u64) -> u128,
+    ) -> [u32; 5] {
+        let texel = if texture.levels.is_empty() { [0; 4] } else { self.texel(texture, operands, &mut read) };
         let half = |index: usize| Format::F16.nearest(f32::from_bits(texel[index]).into()) as u32;
         match self.result {
             Type::F16 => [half(0), half(1), half(2), half(3), 1],
@@ -75,23 +81,27 @@ impl Fetch {
         }
     }
 
-    #[inline]
-    fn texel(&self, texture: &Texture, operands: &[u64], read: &mut impl FnMut(u64) -> u128) -> Texel {
+    #[inline(always)]
+    fn texel(&self, texture: &Texture, operands: &impl Fn(usize) -> u64, read: &mut impl FnMut(u64) -> u128) -> Texel {
         let Geometry { dimensions, layered, cubemap } = self.geometry;
         let (sampler, base) = (&texture.sampler, &texture.levels[0]);
-        let vector =
-            |start: usize| [0, 1, 2].map(|axis| if axis < dimensions { operands[start + axis] as u32 } else { 0 });
+        let vector = |start: usize| {
+            [0, 1, 2].each(
+                #[inline(always)]
+                |axis| if axis < dimensions { operands(start + axis) as u32 } else { 0 },
+            )
+        };
         let coordinates = vector(1 + usize::from(layered));
         let layers = if cubemap { (base.depth / 6).max(1) } else { base.depth };
         let mut point = Point {
-            coordinates: coordinates.map(f32::from_bits),
-            offsets: self.offsets.map_or([0; 3], |start| vector(start).map(|offset| (offset as i32) << 28 >> 28)),
+            coordinates: coordinates.each(f32::from_bits),
+            offsets: self.offsets.map_or([0; 3], |start| vector(start).each(|offset| (offset as i32) << 28 >> 28)),
             dimensions,
-            layer: if layered { (operands[1] as u32).min(layers - 1) } else { 0 },
+            layer: if layered { (operands(1) as u32).min(layers - 1) } else { 0 },
             normalized: sampler.normalized_coordinates,
         };
         if self.integer_coordinates {
-            return Lookup { image: base, sampler, read }.load(&point, coordinates.map(|bits| bits as i32));
+            return Lookup { image: base, sampler, read }.load(&point, coordinates.each(|bits| bits as i32));
         }
         if cubemap {
             let (face, coordinates) = cube_face(point.coordinates);
@@ -106,10 +116,10 @@ impl Fetch {
         }
         let wanted = match self.level {
             Level::Base => 0.0,
-            Level::Given(index) => f32::from_bits(operands[index] as u32),
+            Level::Given(index) => f32::from_bits(operands(index) as u32),
             Level::Gradients(across, down) => {
                 let length = |start| {
-                    let [x, y, z] = vector(start).map(f32::from_bits);
+                    let [x, y, z] = vector(start).each(f32::from_bits);
                     (x * base.width as f32).hypot(y * base.height as f32).hypot(z * base.depth as f32)
                 };
                 length(across).max(length(down)).log2()

@@ -1,6 +1,7 @@
 //! Sampling one image: addressing, conversion of texels, and filtering with the hardware's 8-bit weights.
 
 use super::{AddressMode, ChannelKind, Filter, Image, Sampler};
+use crate::arrays::Each;
 use crate::soft::Format;
 
 /// The bits of four channels, each a float or an integer.
@@ -25,20 +26,20 @@ pub(super) struct Lookup<'a, R> {
 type Place = [Option<u32>; 3];
 
 impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
-    #[inline]
+    #[inline(always)]
     fn size(&self, axis: usize) -> i64 {
         [self.image.width, self.image.height, self.image.depth][axis].max(1).into()
     }
 
     /// A coordinate in 256ths of a texel, not yet rounded.
-    #[inline]
+    #[inline(always)]
     fn scaled(&self, point: &Point, axis: usize) -> f64 {
         let coordinate = f64::from(point.coordinates[axis]);
         let texels = if point.normalized { coordinate * self.size(axis) as f64 } else { coordinate };
         if texels.is_nan() { 0.0 } else { texels.clamp(-1e12, 1e12) * 256.0 }
     }
 
-    #[inline]
+    #[inline(always)]
     fn resolve(&self, point: &Point, axis: usize, index: i64) -> Option<u32> {
         let (index, size) = (index + i64::from(point.offsets[axis]), self.size(axis));
         let index = match self.sampler.address_modes[axis] {
@@ -51,39 +52,48 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
         Some(index as u32)
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(point: &Point, along: impl Fn(usize) -> Option<u32>) -> Place {
         let others = [0, 0, point.layer];
-        [0, 1, 2].map(|axis| if axis < point.dimensions { along(axis) } else { Some(others[axis]) })
+        [0, 1, 2].each(
+            #[inline(always)]
+            |axis| if axis < point.dimensions { along(axis) } else { Some(others[axis]) },
+        )
     }
 
-    #[inline]
+    #[inline(always)]
     fn texel(&mut self, place: Place) -> Texel {
         let format = self.image.format;
         let [Some(x), Some(y), Some(z)] = place else {
-            let color = self.sampler.border_color.map(f32::to_bits);
-            return [0, 1, 2, 3].map(|channel| if channel < format.channels { color[channel as usize] } else { 0 });
+            let color = self.sampler.border_color.each(f32::to_bits);
+            return [0, 1, 2, 3].each(
+                #[inline(always)]
+                |channel| if channel < format.channels { color[channel as usize] } else { 0 },
+            );
         };
         let bytes = (self.read)(self.image.address_of(u64::from(x) * u64::from(format.size()), y, z));
         if format.channel_bytes == 4 {
-            return [0, 32, 64, 96].map(|shift| (bytes >> shift) as u32);
+            return [0, 32, 64, 96].each(|shift| (bytes >> shift) as u32);
         }
         let unused = 32 - format.channel_bytes * 8;
-        [0, 1, 2, 3].map(|channel| {
-            let top = ((bytes as u64 >> (channel * format.channel_bytes * 8)) as u32) << unused;
-            let value = match format.kind {
-                ChannelKind::Float => return (Format::F16.to_f64((top >> 16).into()) as f32).to_bits(),
-                ChannelKind::Signed if !self.sampler.normalized_values => return (top as i32 >> unused) as u32,
-                ChannelKind::Unsigned if !self.sampler.normalized_values => return top >> unused,
-                ChannelKind::Signed => ((top as i32 >> unused) as f32 / (i32::MAX >> unused) as f32).max(-1.0),
-                ChannelKind::Unsigned => (top >> unused) as f32 / (u32::MAX >> unused) as f32,
-            };
-            (if self.sampler.srgb && channel < 3 { linear_light(value) } else { value }).to_bits()
-        })
+        [0, 1, 2, 3].each(
+            #[inline(always)]
+            |channel| {
+                let top = ((bytes as u64 >> (channel * format.channel_bytes * 8)) as u32) << unused;
+                let value = match format.kind {
+                    ChannelKind::Float => return (Format::F16.to_f64((top >> 16).into()) as f32).to_bits(),
+                    ChannelKind::Signed if !self.sampler.normalized_values => return (top as i32 >> unused) as u32,
+                    ChannelKind::Unsigned if !self.sampler.normalized_values => return top >> unused,
+                    ChannelKind::Signed => ((top as i32 >> unused) as f32 / (i32::MAX >> unused) as f32).max(-1.0),
+                    ChannelKind::Unsigned => (top >> unused) as f32 / (u32::MAX >> unused) as f32,
+                };
+                (if self.sampler.srgb && channel < 3 { linear_light(value) } else { value }).to_bits()
+            },
+        )
     }
 
     /// A fetch by integer coordinates, which gives zero outside the image.
-    #[inline]
+    #[inline(always)]
     pub fn load(&mut self, point: &Point, indices: [i32; 3]) -> Texel {
         let inside =
             |axis: usize| u32::try_from(indices[axis]).ok().filter(|index| i64::from(*index) < self.size(axis));
@@ -91,33 +101,49 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
         if place.contains(&None) { [0; 4] } else { self.texel(place) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sample(&mut self, point: &Point) -> Texel {
         let is_float = self.image.format.kind == ChannelKind::Float || self.sampler.normalized_values;
         if self.sampler.filter == Filter::Linear && is_float {
             return self.interpolate(point);
         }
-        self.texel(Self::place(point, |axis| self.resolve(point, axis, floor(self.scaled(point, axis)) >> 8)))
+        self.texel(Self::place(
+            point,
+            #[inline(always)]
+            |axis| self.resolve(point, axis, floor(self.scaled(point, axis)) >> 8),
+        ))
     }
 
     /// The texel before the point along each axis, and the weight of the one after it.
+    #[inline(always)]
     fn neighbourhood(&self, point: &Point) -> [(i64, u32); 3] {
-        [0, 1, 2].map(|axis| {
-            let fixed = if axis < point.dimensions { floor(self.scaled(point, axis) + 0.5) - 128 } else { 0 };
-            (fixed >> 8, fixed as u32 & 255)
-        })
+        [0, 1, 2].each(
+            #[inline(always)]
+            |axis| {
+                let fixed = if axis < point.dimensions { floor(self.scaled(point, axis) + 0.5) - 128 } else { 0 };
+                (fixed >> 8, fixed as u32 & 255)
+            },
+        )
     }
 
+    #[inline(always)]
     fn corner(&mut self, point: &Point, around: &[(i64, u32); 3], corner: usize) -> Texel {
-        self.texel(Self::place(point, |axis| self.resolve(point, axis, around[axis].0 + (corner >> axis & 1) as i64)))
+        self.texel(Self::place(
+            point,
+            #[inline(always)]
+            |axis| self.resolve(point, axis, around[axis].0 + (corner >> axis & 1) as i64),
+        ))
     }
 
     fn interpolate(&mut self, point: &Point) -> Texel {
         let around = self.neighbourhood(point);
-        let [x, y, z] = around.map(|(_, weight)| weight);
+        let [x, y, z] = around.each(|(_, weight)| weight);
+        if x | y | z == 0 {
+            return self.corner(point, &around, 0);
+        }
         let split = |whole: u32, part: u32| (whole * part + 128) >> 8;
         let mut terms = [([0; 4], 0); 8];
-        for (slice, whole) in [256 - z, z].into_iter().enumerate() {
+        for (slice, whole) in [256 - z, z].into_iter().enumerate().filter(|(_, whole)| *whole != 0) {
             let right = split(whole, x);
             let (lower_left, lower_right) = (split(whole - right, y), split(right, y));
             let lower_left = if whole == 256 { y - lower_right } else { lower_left };
@@ -131,22 +157,26 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
 
     pub fn gather(&mut self, point: &Point, channel: usize) -> Texel {
         let around = self.neighbourhood(point);
-        [2, 3, 1, 0].map(|corner| self.corner(point, &around, corner)[channel])
+        [2, 3, 1, 0].each(|corner| self.corner(point, &around, corner)[channel])
     }
 }
 
 /// Without the call that `f64::floor` is on the oldest x86-64.
-#[inline]
+#[inline(always)]
 fn floor(value: f64) -> i64 {
     value as i64 - i64::from((value as i64 as f64) > value)
 }
 
 /// The mean of float texels whose weights add up to 256.
+#[inline(always)]
 pub(super) fn blend(terms: &[(Texel, u32)]) -> Texel {
-    [0, 1, 2, 3].map(|channel| {
-        let term = |(texel, weight): &(Texel, u32)| f64::from(f32::from_bits(texel[channel])) * f64::from(*weight);
-        ((terms.iter().map(term).sum::<f64>() / 256.0) as f32).to_bits()
-    })
+    [0, 1, 2, 3].each(
+        #[inline(always)]
+        |channel| {
+            let term = |(texel, weight): &(Texel, u32)| f64::from(f32::from_bits(texel[channel])) * f64::from(*weight);
+            ((terms.iter().map(term).sum::<f64>() / 256.0) as f32).to_bits()
+        },
+    )
 }
 
 fn linear_light(srgb: f32) -> f32 {
