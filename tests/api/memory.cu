@@ -1,6 +1,7 @@
 // Every kind of memory beyond a plain allocation.
 // link: -lcuda
 #include <cuda.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <vector>
@@ -109,7 +110,8 @@ static void pools() {
 
 // One physical piece, mapped twice side by side.
 static void virtual_memory() {
-  CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE}};
+  CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE};
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   CUmemGenericAllocationHandle piece;
   CUdeviceptr base;
@@ -191,6 +193,40 @@ static void between_processes() {
   OK(cudaFree(block));
 }
 
+// A pointer can be imported only into the pool that it came from.
+static void pools_between_processes() {
+  struct { int descriptors[2]; cudaMemPoolPtrExportData pointer; } message;
+  int channel[2], status, *block;
+  cudaMemPool_t pools[2];
+  const cudaMemAllocationHandleType by_descriptor = cudaMemHandleTypePosixFileDescriptor;
+  EXPECT(pipe(channel) == 0);
+  if (fork() == 0) {
+    EXPECT(read(channel[0], &message, sizeof message) == sizeof message);
+    for (int i = 0; i < 2; i++) {
+      char path[64];
+      sprintf(path, "/proc/%d/fd/%d", getppid(), message.descriptors[i]);
+      OK(cudaMemPoolImportFromShareableHandle(&pools[i], (void*)(long)open(path, O_RDWR), by_descriptor, 0));
+    }
+    GIVES(cudaMemPoolImportPointer((void**)&block, pools[0], &message.pointer), cudaErrorInvalidValue);
+    OK(cudaMemPoolImportPointer((void**)&block, pools[1], &message.pointer));
+    EXPECT(read(block + 3) == 4);
+    OK(cudaFree(block));
+    exit(0);
+  }
+  cudaMemPoolProps properties = {cudaMemAllocationTypePinned, by_descriptor, {cudaMemLocationTypeDevice, 0}};
+  for (int i = 0; i < 2; i++) {
+    OK(cudaMemPoolCreate(&pools[i], &properties));
+    OK(cudaMemPoolExportToShareableHandle(&message.descriptors[i], pools[i], by_descriptor, 0));
+  }
+  OK(cudaMallocFromPoolAsync(&block, 16, pools[1], 0));
+  number<<<1, 4>>>(block, 1);
+  OK(cudaDeviceSynchronize());
+  OK(cudaMemPoolExportPointer(&message.pointer, block));
+  EXPECT(write(channel[1], &message, sizeof message) == sizeof message);
+  EXPECT(wait(&status) > 0 && status == 0);
+  OK(cudaFree(block));
+}
+
 static void unsupported() {
   OK(cuInit(0));
   GIVES(cuGreenCtxDestroy(nullptr), CUDA_ERROR_NOT_SUPPORTED);
@@ -199,5 +235,5 @@ static void unsupported() {
 int main(int argc, char** argv) {
   return run_case(argc, argv, {CASE(properties), CASE(managed_variable), CASE(boxes), CASE(texture_and_surface),
                                CASE(pools), CASE(virtual_memory), CASE(registered), CASE(peers), CASE(wrong_device),
-                               CASE(between_processes), CASE(unsupported)});
+                               CASE(between_processes), CASE(pools_between_processes), CASE(unsupported)});
 }

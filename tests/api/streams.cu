@@ -121,6 +121,14 @@ static void flag_set_by_a_host_function() {
   OK(cudaFreeHost(flag));
 }
 
+static void host_function_that_waits() {
+  cudaError_t status = cudaSuccess;
+  auto wait = [](void* status) { *static_cast<cudaError_t*>(status) = cudaStreamSynchronize(0); };
+  OK(cudaLaunchHostFunc(0, wait, &status));
+  OK(cudaDeviceSynchronize());
+  EXPECT(status == cudaErrorNotPermitted);
+}
+
 static void printing() {
   say<<<1, 1>>>(1);
   puts("host 1");
@@ -130,5 +138,5 @@ static void printing() {
 
 int main(int argc, char** argv) {
   return run_case(argc, argv, {CASE(default_streams), CASE(calls_that_do_not_wait), CASE(events),
-                               CASE(flag_set_by_a_host_function), CASE(printing)});
+                               CASE(flag_set_by_a_host_function), CASE(host_function_that_waits), CASE(printing)});
 }

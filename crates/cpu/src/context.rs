@@ -258,6 +258,7 @@ impl Cpu {
         // A failed context is destroyed like any other.
         _ = self.drain(context);
         _ = self.contexts.live.remove(context.handle);
+        self.abandon_captures(|origin| origin.context.id == context.id);
         self.streams.forget_context(context);
         self.free_arrays_of(context);
         self.unload_code_of(context);

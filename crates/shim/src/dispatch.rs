@@ -9,7 +9,7 @@ use cuvet_cpu::{Context, Cpu};
 use cuvet_ops::{Api, Call, CallId, Device, Error, Handle, Op, Outcome, Result, Stream};
 
 use crate::entry::Entry;
-use crate::{forward, watch};
+use crate::{api, forward, watch};
 
 thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
@@ -254,7 +254,9 @@ pub(crate) extern "C" fn route_unknown(entry: &'static Entry) -> Route {
         if watch::on_gpu() {
             return forward::real(entry);
         }
-        watch::observer().unsupported(entry.name, None);
+        let newer = format!("{}_v2", entry.symbol);
+        let remedy = format!("call `{newer}`, which is what cuda.h means by `{}`", entry.symbol);
+        watch::observer().unsupported(entry.name, api::is_supported(&newer).then_some(&remedy));
         if entry.api == Api::Runtime {
             LAST_ERROR.set(Some(Error::NOT_SUPPORTED));
         }

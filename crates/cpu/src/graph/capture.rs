@@ -155,13 +155,10 @@ impl Cpu {
         if session.mode != CaptureMode::Relaxed && session.thread != thread_number() {
             return Err(Error::CAPTURE_WRONG_THREAD);
         }
-        self.graphs.captures.edit(|sessions| sessions.retain(|other| other.id != session.id));
-        let streams = std::mem::take(&mut *session.streams.lock());
-        let ends = streams.iter().filter_map(|stream| stream.lane.capture.lock().take());
-        let ends: Vec<Handle> = ends.flat_map(|capturing| capturing.after).collect();
+        let ends = self.close(&session);
         let result = if session.invalid.load(Relaxed) {
             Err(Error::CAPTURE_INVALIDATED)
-        } else if streams.len() > 1 && !self.all_lead_to(&ends, after) {
+        } else if ends.len() > 1 && !self.all_lead_to(&ends.concat(), after) {
             Err(Error::CAPTURE_UNJOINED)
         } else {
             Ok(session.graph)
@@ -170,6 +167,24 @@ impl Cpu {
             _ = self.destroy_graph(session.graph);
         }
         result
+    }
+
+    /// Takes every stream out of a capture, and gives the last nodes of each.
+    fn close(&self, session: &Session) -> Vec<Vec<Handle>> {
+        self.graphs.captures.edit(|sessions| sessions.retain(|other| other.id != session.id));
+        let streams = std::mem::take(&mut *session.streams.lock());
+        streams.iter().filter_map(|stream| Some(stream.lane.capture.lock().take()?.after)).collect()
+    }
+
+    /// Ends the captures that began on a stream that is going away.
+    pub(crate) fn abandon_captures(&self, doomed: impl Fn(&Stream) -> bool) {
+        let sessions = self.graphs.captures.sessions.lock().clone();
+        for session in sessions.iter().filter(|session| session.streams.lock().first().is_some_and(&doomed)) {
+            self.close(session);
+            if session.owns_graph {
+                _ = self.destroy_graph(session.graph);
+            }
+        }
     }
 
     /// Whether each of `nodes` is among `last` or comes before one of them.

@@ -23,7 +23,7 @@ pub(crate) use transfer::{CopyPlan, FillPlan};
 pub(crate) use virtual_memory::Mappings;
 pub use virtual_memory::PhysicalInfo;
 
-use crate::stream::Action;
+use crate::stream::{Action, Stream, forbid_in_host_function};
 use crate::{Context, Cpu, facts, require};
 
 const PITCH_ALIGNMENT: u64 = 512;
@@ -205,6 +205,7 @@ impl Cpu {
 
     /// Waits for the contexts whose work may use a block.
     fn await_users(&self, block: &BlockInfo) -> Result<()> {
+        forbid_in_host_function()?;
         let mut status = Ok(());
         for context in self.contexts.live.all() {
             let is_peer = context.peers.load(Relaxed) >> block.device & 1 != 0;
@@ -230,7 +231,7 @@ impl Cpu {
         }
     }
 
-    fn free_in_order(&'static self, stream: &crate::stream::Stream, address: Address) -> Result<()> {
+    fn free_in_order(&'static self, stream: &Stream, address: Address) -> Result<()> {
         if address == 0 {
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! Stream-ordered allocation. A pool only keeps accounts: no block is reused, so a stale pointer stays stale.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use cuvet_exec::{Permissions, Placement};
@@ -28,7 +29,16 @@ pub enum PoolCounter {
 pub(super) struct Pool {
     /// `None` for a pool of pinned host memory.
     pub device: Option<u32>,
+    /// The same in every process that has imported the pool, and different for any other pool.
+    pub identity: u64,
     state: Mutex<State>,
+}
+
+impl Pool {
+    pub fn new(device: Option<u32>, most_bytes: u64, identity: Option<u64>) -> Pool {
+        let identity = identity.unwrap_or_else(|| RandomState::new().hash_one(std::process::id()));
+        Pool { device, identity, state: Mutex::new(State { most_bytes, ..State::default() }) }
+    }
 }
 
 #[derive(Default)]
@@ -51,7 +61,7 @@ pub(crate) struct Pools {
 impl Pools {
     pub fn new(devices: u32) -> Pools {
         let all = Table::default();
-        let pool = |device| all.add(Pool { device: Some(device), state: Mutex::default() });
+        let pool = |device| all.add(Pool::new(Some(device), 0, None));
         let defaults: Vec<Handle> = (0..devices).map(pool).collect();
         Pools { all, current: Mutex::new(defaults.clone()), defaults }
     }
@@ -84,7 +94,7 @@ impl Cpu {
 
     /// `most_bytes` is 0 for no limit.
     pub fn create_pool(&self, device: Option<u32>, most_bytes: u64) -> Handle {
-        self.pools.all.add(Pool { device, state: Mutex::new(State { most_bytes, ..State::default() }) })
+        self.pools.all.add(Pool::new(device, most_bytes, None))
     }
 
     /// Its blocks stay valid until they are freed.

@@ -11,6 +11,7 @@ use cuvet_exec::{Permissions, Storage};
 use cuvet_ops::{Address, Error, Handle, MemoryKind, Result};
 use memmap2::MmapRaw;
 
+use super::pool::Pool;
 use super::{BlockInfo, Source};
 use crate::{Context, Cpu, require};
 
@@ -30,14 +31,15 @@ pub(super) fn shareable_file(size: u64) -> Result<File> {
     file.set_len(size).map(|()| file).map_err(|_| Error::OUT_OF_MEMORY)
 }
 
-fn ticket_for(file: &File) -> Result<Ticket> {
+/// `pool` is the identity of the pool that a block came from, or 0.
+fn ticket_for(file: &File, pool: u64) -> Result<Ticket> {
     let inode = file.metadata().map_err(|_| Error::OPERATING_SYSTEM)?.ino();
-    Ok([TICKET_MAGIC, std::process::id().into(), file.as_raw_fd() as u64, inode, 0, 0, 0, 0])
+    Ok([TICKET_MAGIC, std::process::id().into(), file.as_raw_fd() as u64, inode, pool, 0, 0, 0])
 }
 
 /// The file of another process's ticket, and its size.
-fn redeem([magic, process, descriptor, inode, ..]: Ticket) -> Result<(File, u64)> {
-    require(magic == TICKET_MAGIC)?;
+fn redeem([magic, process, descriptor, inode, its_pool, ..]: Ticket, pool: u64) -> Result<(File, u64)> {
+    require(magic == TICKET_MAGIC && its_pool == pool)?;
     if process == u64::from(std::process::id()) {
         return Err(Error::INVALID_CONTEXT);
     }
@@ -91,15 +93,20 @@ impl SharedCounters {
 }
 
 impl Cpu {
+    fn pool_identity(&self, pool: Option<Handle>) -> Result<u64> {
+        pool.map_or(Ok(0), |pool| Ok(self.pools.get(pool)?.identity))
+    }
+
     /// Moves a block's bytes into a file, at the same address. Other processes' writes go unseen, so from now on all
     /// of it counts as initialised.
     pub fn export_block(&self, address: Address) -> Result<Ticket> {
         let can_be_shared = |block: &BlockInfo| block.kind == MemoryKind::Device && block.source == Source::Allocated;
         let block = self.block_at(address).filter(can_be_shared).ok_or(Error::INVALID_VALUE)?;
         self.await_users(&block)?;
+        let pool = self.pool_identity(block.pool)?;
         let mut exported = self.mappings.exported.lock();
         if let Some(file) = exported.get(&block.base) {
-            return ticket_for(file);
+            return ticket_for(file, pool);
         }
         let file = shareable_file(block.size)?;
         let mut chunk = vec![0; block.size.min(1 << 20) as usize];
@@ -112,13 +119,12 @@ impl Cpu {
         }
         let storage = Storage::of_file(file.as_fd(), block.size).map_err(|_| self.host_is_full(block.size))?;
         self.memory.replace_storage(block.base, storage);
-        ticket_for(exported.entry(block.base).or_insert(file))
+        ticket_for(exported.entry(block.base).or_insert(file), pool)
     }
 
     /// A block imported into a `pool` is freed like the pool's own, and any other by [`Cpu::close_block`].
     pub fn import_block(&self, context: &Context, ticket: Ticket, pool: Option<Handle>) -> Result<Address> {
-        pool.map(|pool| self.pools.get(pool)).transpose()?;
-        let (file, size) = redeem(ticket)?;
+        let (file, size) = redeem(ticket, self.pool_identity(pool)?)?;
         let storage = Storage::of_file(file.as_fd(), size).map_err(|_| self.host_is_full(size))?;
         let base = self.memory.reserve(size, 1).map_err(|_| Error::OUT_OF_MEMORY)?;
         let mapped = self.memory.map(base, size, storage, 0, Permissions::ALL);
@@ -135,15 +141,19 @@ impl Cpu {
         self.retire(address).map(|()| self.release_bytes(address))
     }
 
-    /// Each block carries its own ticket, so a pool's handle only has to say which device it is on.
+    /// Each block carries its own ticket, so a pool's handle only has to say which pool it is, and on which device.
     pub fn export_pool(&self, pool: Handle) -> Result<OwnedFd> {
-        let device = self.pools.get(pool)?.device.ok_or(Error::INVALID_VALUE)?;
-        shareable_file(device.into()).map(OwnedFd::from)
+        let pool = self.pools.get(pool)?;
+        let words = [pool.identity, pool.device.ok_or(Error::INVALID_VALUE)?.into()].map(u64::to_le_bytes);
+        let file = shareable_file(0)?;
+        file.write_all_at(words.as_flattened(), 0).map(|()| file.into()).map_err(|_| Error::OPERATING_SYSTEM)
     }
 
     pub fn import_pool(&self, file: OwnedFd) -> Result<Handle> {
-        let device = File::from(file).metadata().map_err(|_| Error::INVALID_VALUE)?.len();
-        Ok(self.create_pool(Some(self.device(device)?), 0))
+        let mut words = [[0; 8]; 2];
+        File::from(file).read_exact_at(words.as_flattened_mut(), 0).map_err(|_| Error::INVALID_VALUE)?;
+        let [identity, device] = words.map(u64::from_le_bytes);
+        Ok(self.pools.all.add(Pool::new(Some(self.device(device)?), 0, Some(identity))))
     }
 
     pub fn export_event(&self, event: Handle) -> Result<Ticket> {
@@ -152,10 +162,10 @@ impl Cpu {
         let counters = SharedCounters::of(shareable_file(SharedCounters::SIZE)?)?;
         // Records from before now are not counted, so they must have happened.
         self.drain(&event.context)?;
-        ticket_for(&event.shared.get_or_init(|| Arc::new(counters)).file)
+        ticket_for(&event.shared.get_or_init(|| Arc::new(counters)).file, 0)
     }
 
     pub fn import_event(&self, context: &Arc<Context>, ticket: Ticket) -> Result<Handle> {
-        self.create_shared_event(context.clone(), SharedCounters::of(redeem(ticket)?.0)?)
+        self.create_shared_event(context.clone(), SharedCounters::of(redeem(ticket, 0)?.0)?)
     }
 }

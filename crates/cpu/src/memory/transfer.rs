@@ -152,11 +152,12 @@ impl Cpu {
             return Ok(());
         }
         if transfer.host_waits(plan.to.kind, plan.from.kind) {
-            return self.run_in_order(&stream, &Action::Copy(plan));
+            return self.run_and_wait(&stream, &Action::Copy(plan));
         }
         if plan.from.kind.is_none() {
             if self.is_clear(&stream) {
-                return self.run_in_order(&stream, &Action::Copy(plan));
+                self.run_in_order(&stream, &Action::Copy(plan));
+                return Ok(());
             }
             plan.stage();
         }
@@ -214,7 +215,7 @@ impl Cpu {
         let action = Action::Fill(plan);
         match self.capture(&stream, &action)? {
             true => Ok(()),
-            false if host_waits => self.run_in_order(&stream, &action),
+            false if host_waits => self.run_and_wait(&stream, &action),
             false => self.submit(&stream, action),
         }
     }

@@ -20,6 +20,7 @@ use queue::{Queue, Turn};
 use rustc_hash::FxHashMap;
 pub(crate) use work::Action;
 pub use work::Work;
+pub(crate) use work::forbid_in_host_function;
 
 use crate::graph::Capturing;
 use crate::handles::Table;
@@ -141,10 +142,13 @@ impl Cpu {
 
     /// The stream's work goes on.
     pub(crate) fn destroy_stream(&self, stream: Handle) -> Result<()> {
-        self.streams.created.remove(stream)?.context.known_status()
+        let stream = self.streams.created.remove(stream)?;
+        self.abandon_captures(|origin| origin.lane.id == stream.lane.id);
+        stream.context.known_status()
     }
 
     pub(crate) fn stream(&self, api: Api, stream: cuvet_ops::Stream) -> Result<Stream> {
+        forbid_in_host_function()?;
         let stream = self.stream_in(|| self.context(api), stream)?;
         stream.context.known_status().map(|()| stream)
     }
@@ -210,11 +214,15 @@ impl Cpu {
     }
 
     /// Waits for the stream to come to this work, and does it on the calling thread.
-    pub(crate) fn run_in_order(&self, stream: &Stream, action: &Action) -> Result<()> {
+    pub(crate) fn run_in_order(&self, stream: &Stream, action: &Action) {
         let turn = stream.context.schedule.take_turn(&stream.lane, |turn| turn);
         self.streams.activity.wait_for(turn.after.iter().cloned());
         self.run(&stream.context, action);
-        drop(turn);
+    }
+
+    /// As [`Cpu::run_in_order`], for a call that is known to wait.
+    pub(crate) fn run_and_wait(&self, stream: &Stream, action: &Action) -> Result<()> {
+        self.run_in_order(stream, action);
         self.conclude_wait(&stream.context)
     }
 
@@ -230,6 +238,7 @@ impl Cpu {
 
     /// Waits for all the work of a context.
     pub(crate) fn drain(&self, context: &Context) -> Result<()> {
+        forbid_in_host_function()?;
         self.streams.activity.wait_for(context.schedule.pending(|_| true));
         self.conclude_wait(context)
     }
@@ -249,6 +258,7 @@ impl Cpu {
                 (stream.context, ends)
             }
             Target::Event(event) => {
+                forbid_in_host_function()?;
                 let event = self.streams.events.get(event)?;
                 if !wait && event.is_pending_elsewhere() {
                     return Err(Error::NOT_READY);
@@ -269,7 +279,8 @@ impl Cpu {
     /// For the end of the process: lets work that was never waited for end, so that its faults are found.
     /// Returns whether it all did in time.
     pub fn finish(&self, patience: Duration) -> bool {
-        if self.is_forked() {
+        // A host function that calls `exit` would wait for itself.
+        if self.is_forked() || forbid_in_host_function().is_err() {
             return true;
         }
         let deadline = Some(Instant::now() + patience);

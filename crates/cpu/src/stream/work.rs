@@ -1,9 +1,10 @@
 //! What a stream or a graph node does.
 
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use cuvet_ops::{Address, Result};
+use cuvet_ops::{Address, Error, Result};
 
 use super::{Event, Point};
 use crate::code::LaunchPlan;
@@ -13,6 +14,13 @@ use crate::{Context, Cpu};
 
 /// A copy or fill of up to this many bytes costs less than waking a worker.
 const QUICK_BYTES: u64 = 256 << 10;
+
+thread_local!(static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) });
+
+/// CUDA lets a host function make no call. Only those that could wait for its own stream are refused here.
+pub(crate) fn forbid_in_host_function() -> Result<()> {
+    if IN_HOST_FUNCTION.get() { Err(Error::NOT_PERMITTED) } else { Ok(()) }
+}
 
 /// Work that has been checked, ready for a stream or a graph.
 #[derive(Clone)]
@@ -96,7 +104,9 @@ impl Cpu {
         match action {
             Action::Host(function) => {
                 self.code.printed.flush();
+                IN_HOST_FUNCTION.set(true);
                 function(context.status());
+                IN_HOST_FUNCTION.set(false);
             }
             Action::Stamped(action, stamps) => {
                 self.run(context, action);

@@ -63,6 +63,18 @@ fn a_kernel_prints_when_the_host_waits() {
 }
 
 #[test]
+fn a_host_function_cannot_wait_for_its_own_stream() {
+    let outcome = build("tests/api/streams.cu", &[]).run().args(["host_function_that_waits"]).finish();
+    assert_eq!((outcome.status, outcome.stdout.as_str()), (0, "ok\n"), "{outcome}");
+}
+
+#[test]
+fn a_pointer_is_imported_only_into_its_own_pool() {
+    let outcome = build("tests/api/memory.cu", &[]).run().args(["pools_between_processes"]).finish();
+    assert_eq!((outcome.status, outcome.stdout.as_str()), (0, "ok\n"), "{outcome}");
+}
+
+#[test]
 fn graphs_run() {
     assert_cases_pass(&build("tests/api/graphs.cu", &[]), GRAPH_CASES);
 }

@@ -135,7 +135,9 @@ entry_points! {
         create(call, out, None, &|cpu| runtime_shape(cpu, channels, extent.0, flags))
     }
 
-    fn cudaMallocMipmappedArray(call, out: Out<Handle>, channels: In<Channels>, extent: Size3, levels: u32, flags: u32) {
+    fn cudaMallocMipmappedArray(
+        call, out: Out<Handle>, channels: In<Channels>, extent: Size3, levels: u32, flags: u32,
+    ) {
         create(call, out, Some(levels), &|cpu| runtime_shape(cpu, channels, extent.0, flags))
     }
 

@@ -100,19 +100,19 @@ entry_points! {
         call.in_context(&|_, context| context.set(Setting::Flags, flags.into()))
     }
 
-    fn cudaDeviceGetLimit | cuCtxGetLimit(call, out: Out<u64>, limit: u32) {
+    fn cudaDeviceGetLimit | cudaThreadGetLimit | cuCtxGetLimit(call, out: Out<u64>, limit: u32) {
         call.in_context(&|_, context| out.set(context.get(Setting::Limit(limit))?))
     }
 
-    fn cudaDeviceSetLimit | cuCtxSetLimit(call, limit: u32, value: u64) {
+    fn cudaDeviceSetLimit | cudaThreadSetLimit | cuCtxSetLimit(call, limit: u32, value: u64) {
         call.in_context(&|_, context| context.set(Setting::Limit(limit), value))
     }
 
-    fn cudaDeviceGetCacheConfig | cuCtxGetCacheConfig(call, out: Out<u32>) {
+    fn cudaDeviceGetCacheConfig | cudaThreadGetCacheConfig | cuCtxGetCacheConfig(call, out: Out<u32>) {
         call.in_context(&|_, context| out.set(context.get(Setting::CachePreference)? as u32))
     }
 
-    fn cudaDeviceSetCacheConfig | cuCtxSetCacheConfig(call, preference: u32) {
+    fn cudaDeviceSetCacheConfig | cudaThreadSetCacheConfig | cuCtxSetCacheConfig(call, preference: u32) {
         call.in_context(&|_, context| context.set(Setting::CachePreference, preference.into()))
     }
 

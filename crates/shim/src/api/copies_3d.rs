@@ -233,7 +233,9 @@ entry_points! {
         copy(call, rectangle(corner(to, to_x, to_y), corner(from, x, y), width, height, kind), None)
     }
 
-    fn cudaMemcpyToArray | cudaMemcpyToArray_ptds(call, to: Handle, x: u64, y: u64, from: Address, size: u64, kind: i32) {
+    fn cudaMemcpyToArray | cudaMemcpyToArray_ptds(
+        call, to: Handle, x: u64, y: u64, from: Address, size: u64, kind: i32,
+    ) {
         copy(call, rectangle(run_from(to, x, y), rows(from, size), size, 1, kind), None)
     }
 
@@ -271,6 +273,22 @@ entry_points! {
         call, to: Address, from: Handle, x: u64, size: u64,
     ) {
         copy(call, transfer(rows(to, size), corner(from, x, 0), [size, 1, 1], Direction::Inferred), None)
+    }
+
+    fn cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz(
+        call, to: Handle, x: u64, from: Address, size: u64, stream: Handle,
+    ) {
+        copy(call, transfer(corner(to, x, 0), rows(from, size), [size, 1, 1], Direction::HostToDevice), Some(stream))
+    }
+
+    fn cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz(
+        call, to: Address, from: Handle, x: u64, size: u64, stream: Handle,
+    ) {
+        copy(call, transfer(rows(to, size), corner(from, x, 0), [size, 1, 1], Direction::DeviceToHost), Some(stream))
+    }
+
+    fn cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(call, to: Handle, to_x: u64, from: Handle, x: u64, size: u64) {
+        copy(call, transfer(corner(to, to_x, 0), corner(from, x, 0), [size, 1, 1], Direction::DeviceToDevice), None)
     }
 
     fn cudaMemcpy3D | cudaMemcpy3D_ptds(call, parameters: In<RuntimeCopy>) {

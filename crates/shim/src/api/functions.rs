@@ -138,7 +138,7 @@ entry_points! {
     ) {
         call.in_context(&|cpu, _| {
             let most = cpu.describe_function(function)?.max_dynamic_shared;
-            let fits = |&shared: &u64| cpu.occupancy(function, threads, shared).is_ok_and(|resident| resident >= blocks);
+            let fits = |&shared: &u64| cpu.occupancy(function, threads, shared).is_ok_and(|room| room >= blocks);
             out.set((0..=most).rev().step_by(128).find(fits).ok_or(Error::INVALID_VALUE)?)
         })
     }

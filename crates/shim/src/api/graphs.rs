@@ -4,6 +4,7 @@ use cuvet_cpu::{Cpu, UpdateFailure};
 use cuvet_ops::{Error, Handle, Op, Result};
 
 use super::arguments::{In, Out, only_flags};
+use super::launches::{CLUSTER, COOPERATIVE};
 use super::versions::takes_edge_data;
 use crate::dispatch::Invocation;
 use crate::entry::entry_points;
@@ -73,6 +74,14 @@ entry_points! {
 
     fn cudaGraphNodeGetType | cuGraphNodeGetType(call, node: Handle, out: Out<u32>) {
         call.on_cpu(&|cpu| out.set(cpu.node_kind(node)? as u32))
+    }
+
+    /// A kernel node's attributes tune caches and scheduling, apart from the two that change how it is launched.
+    fn cudaGraphKernelNodeSetAttribute | cuGraphKernelNodeSetAttribute(call, node: Handle, which: u32, value: usize) {
+        call.on_cpu(&|cpu| match which {
+            COOPERATIVE | CLUSTER => Err(cpu.unsupported("making a graph's node cooperative or clustered", None)),
+            _ => cpu.node_launch(node).map(drop),
+        })
     }
 
     fn cudaGraphGetNodes | cuGraphGetNodes(call, graph: Handle, out: Out<Handle>, count: Out<usize>) {
@@ -174,11 +183,17 @@ entry_points! {
         call.on_cpu(&|cpu| out.set(cpu.enable_node(executable, node, None)?.into()))
     }
 
-    fn cudaGraphUpload | cudaGraphUpload_ptsz | cuGraphUpload | cuGraphUpload_ptsz(call, graph: Handle, stream: Handle) {
-        call.in_context(&|cpu, context| cpu.stream_info(context, call.stream(stream)).and(cpu.executable_flags(graph)).map(drop))
+    fn cudaGraphUpload | cudaGraphUpload_ptsz | cuGraphUpload | cuGraphUpload_ptsz(
+        call, graph: Handle, stream: Handle,
+    ) {
+        call.in_context(&|cpu, context| {
+            cpu.stream_info(context, call.stream(stream)).and(cpu.executable_flags(graph)).map(drop)
+        })
     }
 
-    fn cudaGraphLaunch | cudaGraphLaunch_ptsz | cuGraphLaunch | cuGraphLaunch_ptsz(call, graph: Handle, stream: Handle) {
+    fn cudaGraphLaunch | cudaGraphLaunch_ptsz | cuGraphLaunch | cuGraphLaunch_ptsz(
+        call, graph: Handle, stream: Handle,
+    ) {
         call.perform(Op::LaunchGraph { graph, stream: call.stream(stream) })
     }
 

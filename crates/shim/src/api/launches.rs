@@ -9,6 +9,10 @@ use super::arguments::{Dim3, In, Out};
 use crate::dispatch::{Invocation, Status, device};
 use crate::entry::{Export, entry_points};
 
+// The numbers of two launch attributes.
+pub(super) const COOPERATIVE: u32 = 2;
+pub(super) const CLUSTER: u32 = 4;
+
 /// `cudaLaunchConfig_t` up to its attributes.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -81,8 +85,6 @@ impl Request {
     }
 
     fn launch_with(self, call: &Invocation, attributes: Attributes) -> Result<()> {
-        const COOPERATIVE: u32 = 2;
-        const CLUSTER: u32 = 4;
         let attributes = attributes.list.slice(attributes.count as usize)?;
         let value = |id| attributes.iter().find(|attribute| attribute.id == id).map(|attribute| attribute.value);
         let cooperative = value(COOPERATIVE).is_some_and(|value| value[0] != 0);

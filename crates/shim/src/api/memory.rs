@@ -70,7 +70,9 @@ entry_points! {
         call.perform(Op::Free { address, release: Release::Pinned })
     }
 
-    fn cudaFreeAsync | cudaFreeAsync_ptsz | cuMemFreeAsync | cuMemFreeAsync_ptsz(call, address: Address, stream: Handle) {
+    fn cudaFreeAsync | cudaFreeAsync_ptsz | cuMemFreeAsync | cuMemFreeAsync_ptsz(
+        call, address: Address, stream: Handle,
+    ) {
         call.perform(Op::Free { address, release: Release::Async(call.stream(stream)) })
     }
 

@@ -61,6 +61,11 @@ static TOPICS: &[&&[Export]] = &[
     &virtual_memory::EXPORTS,
 ];
 
+/// Whether the CPU device carries out the call with this exact symbol.
+pub(crate) fn is_supported(symbol: &str) -> bool {
+    entry_point(symbol).is_some() && unsupported_names::EXPORTS.iter().all(|export| export.0 != symbol)
+}
+
 /// The address of the entry point with this exact symbol, if CUDA has one.
 pub(crate) fn entry_point(symbol: &str) -> Option<usize> {
     static SORTED: OnceLock<Vec<&Export>> = OnceLock::new();

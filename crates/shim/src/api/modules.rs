@@ -59,14 +59,18 @@ entry_points! {
         call, out: Out<Handle>, image: In<u8>, options: In<u32>, values: In<Out<u8>>, count: u32,
         library_options: usize, library_values: usize, library_count: u32,
     ) {
-        call.on_cpu(&|cpu| clear_logs(count, options, values).and_then(|()| load_data(cpu, ModuleScope::Process, out, image)))
+        call.on_cpu(&|cpu| {
+            clear_logs(count, options, values).and_then(|()| load_data(cpu, ModuleScope::Process, out, image))
+        })
     }
 
     fn cuLibraryLoadFromFile | cudaLibraryLoadFromFile(
         call, out: Out<Handle>, path: Text, options: In<u32>, values: In<Out<u8>>, count: u32,
         library_options: usize, library_values: usize, library_count: u32,
     ) {
-        call.on_cpu(&|cpu| clear_logs(count, options, values).and_then(|()| load_file(cpu, ModuleScope::Process, out, path)))
+        call.on_cpu(&|cpu| {
+            clear_logs(count, options, values).and_then(|()| load_file(cpu, ModuleScope::Process, out, path))
+        })
     }
 
     fn cuModuleUnload | cuLibraryUnload | cudaLibraryUnload(call, module: Handle) {
@@ -83,11 +87,15 @@ entry_points! {
         call.in_context(&|cpu, _| cpu.check_module(library).and_then(|()| out.set(library)))
     }
 
-    fn cuModuleGetFunction | cuLibraryGetKernel | cudaLibraryGetKernel(call, out: Out<Handle>, module: Handle, name: Text) {
+    fn cuModuleGetFunction | cuLibraryGetKernel | cudaLibraryGetKernel(
+        call, out: Out<Handle>, module: Handle, name: Text,
+    ) {
         call.on_cpu(&|cpu| out.set(cpu.module_function(module, name.get()?)?))
     }
 
-    fn cuModuleGetFunctionCount | cuLibraryGetKernelCount | cudaLibraryGetKernelCount(call, out: Out<u32>, module: Handle) {
+    fn cuModuleGetFunctionCount | cuLibraryGetKernelCount | cudaLibraryGetKernelCount(
+        call, out: Out<u32>, module: Handle,
+    ) {
         call.on_cpu(&|cpu| out.set(cpu.module_functions(module)?.len() as u32))
     }
 
@@ -107,7 +115,9 @@ entry_points! {
     }
 
     fn cuLinkCreate | cuLinkCreate_v2(call, count: u32, options: In<u32>, values: In<Out<u8>>, out: Out<Handle>) {
-        call.in_context(&|cpu, _| clear_logs(count, options, values).and_then(|()| out.required()?.set(cpu.create_linker())))
+        call.in_context(&|cpu, _| {
+            clear_logs(count, options, values).and_then(|()| out.required()?.set(cpu.create_linker()))
+        })
     }
 
     fn cuLinkAddData | cuLinkAddData_v2(

@@ -80,7 +80,9 @@ entry_points! {
     }
 
     fn cuPointerGetAttribute(call, out: Out<u8>, which: u32, address: Address) {
-        call.on_cpu(&|cpu| store_attribute(out, which, Some(cpu.block_at(address).ok_or(Error::INVALID_VALUE)?), address))
+        call.on_cpu(&|cpu| {
+            store_attribute(out, which, Some(cpu.block_at(address).ok_or(Error::INVALID_VALUE)?), address)
+        })
     }
 
     fn cuPointerGetAttributes(call, count: u32, which: In<u32>, outs: In<Out<u8>>, address: Address) {

@@ -82,7 +82,9 @@ entry_points! {
         call.in_context(&|cpu, context| out.set(cpu.stream_info(context, call.stream(stream))?.priority))
     }
 
-    fn cudaStreamGetId | cudaStreamGetId_ptsz | cuStreamGetId | cuStreamGetId_ptsz(call, stream: Handle, out: Out<u64>) {
+    fn cudaStreamGetId | cudaStreamGetId_ptsz | cuStreamGetId | cuStreamGetId_ptsz(
+        call, stream: Handle, out: Out<u64>,
+    ) {
         call.in_context(&|cpu, context| out.set(cpu.stream_info(context, call.stream(stream))?.id))
     }
 
@@ -136,7 +138,9 @@ entry_points! {
         call.perform(Op::DestroyEvent { event })
     }
 
-    fn cudaEventRecord | cudaEventRecord_ptsz | cuEventRecord | cuEventRecord_ptsz(call, event: Handle, stream: Handle) {
+    fn cudaEventRecord | cudaEventRecord_ptsz | cuEventRecord | cuEventRecord_ptsz(
+        call, event: Handle, stream: Handle,
+    ) {
         call.perform(Op::RecordEvent { event, stream: call.stream(stream) })
     }
 

@@ -54,7 +54,8 @@ entry_points! {
         call.on_cpu(&|cpu| {
             let PhysicalInfo { device, handle_types, compression } = cpu.physical_info(memory)?;
             let location = Location { kind: Location::DEVICE, id: device as i32 };
-            out.set(Properties { kind: PINNED, handle_types, location, windows_data: 0, compression, other_flags: [0; 7] })
+            let (windows_data, other_flags) = (0, [0; 7]);
+            out.set(Properties { kind: PINNED, handle_types, location, windows_data, compression, other_flags })
         })
     }
 
