@@ -102,6 +102,14 @@ impl Mask {
         self.warps == other.warps && self.warps().all(|warp| self.words[warp] == other.words[warp])
     }
 
+    /// If the set is just the first so many warps, their number, and otherwise 0.
+    #[inline(always)]
+    pub fn leading_whole_warps(&self) -> usize {
+        let count = self.warps.trailing_ones() as usize;
+        let whole = self.warps & self.warps.wrapping_add(1) == 0 && self.words[..count].iter().all(|&word| word == !0);
+        if whole { count } else { 0 }
+    }
+
     pub fn count(&self) -> usize {
         self.warps().map(|warp| self.word(warp).count_ones() as usize).sum()
     }

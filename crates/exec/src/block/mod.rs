@@ -40,6 +40,8 @@ pub struct Block<'a> {
     /// The lanes that run now, and the box around them.
     pub active: Mask,
     pub extent: Extent,
+    /// If the active lanes are just the block's first so many warps, their number, and otherwise 0.
+    pub whole_warps: usize,
     /// Steps take the path that follows garbage through registers, or the portable one.
     pub careful: bool,
     pc: Pc,
@@ -74,6 +76,7 @@ impl<'a> Block<'a> {
             regs: regs.map_or_else(|| Registers::new(grid.code, Arc::clone(&grid.shape)), Ok)?,
             active: Mask::default(),
             extent: Extent::default(),
+            whole_warps: 0,
             careful: !grid.vectorised,
             pc: 0,
             waiting: Vec::new(),
@@ -124,7 +127,13 @@ impl<'a> Block<'a> {
     #[inline(always)]
     fn activate(&mut self, lanes: Mask) {
         self.active = lanes;
+        self.measure_active();
+    }
+
+    #[inline(always)]
+    fn measure_active(&mut self) {
         self.extent = self.shape.extent(&self.active);
+        self.whole_warps = self.active.leading_whole_warps();
     }
 
     /// Whether the active lanes are all that have not exited.

@@ -134,7 +134,7 @@ impl<'a> Block<'a> {
         }
         if !behind.is_empty() {
             self.park(later, State::Ready, behind);
-            self.extent = self.shape.extent(&self.active);
+            self.measure_active();
         }
         first
     }
@@ -210,7 +210,7 @@ impl<'a> Block<'a> {
             self.park(self.pc, State::Ready, ahead);
             self.pc = group.pc;
         }
-        self.extent = self.shape.extent(&self.active);
+        self.measure_active();
     }
 
     #[inline(always)]

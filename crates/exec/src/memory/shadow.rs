@@ -1,5 +1,6 @@
 //! Which bytes of a piece of memory have been written, and where the others' garbage came from.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -34,16 +35,23 @@ impl ByteState {
     pub const UNTOUCHED: ByteState = ByteState { undefined_bits: 0xff, origin: Origin::NONE };
 }
 
-/// The words of the bitmap that a range of bytes covers, each with the range's bits in it.
+/// The words at the ends of a range of bytes, each with the range's bits in it (perhaps none), and those between.
+#[inline(always)]
+fn split(offset: u64, len: u64) -> ([(usize, u64); 2], Range<usize>) {
+    let (first, last) = ((offset / 64) as usize, ((offset + len) / 64) as usize);
+    let (head, tail) = (!0u64 << (offset % 64), !(!0u64 << ((offset + len) % 64)));
+    match (first == last, head) {
+        (true, _) => ([(first, head & tail), (last, 0)], 0..0),
+        (false, u64::MAX) => ([(first, 0), (last, tail)], first..last),
+        (false, _) => ([(first, head), (last, tail)], first + 1..last),
+    }
+}
+
+/// The words of a bitmap that a range of bytes covers, in order, each with the range's bits in it.
 #[inline]
 pub fn words_of(offset: u64, len: u64) -> impl Iterator<Item = (usize, u64)> {
-    let last = (offset + len).saturating_sub(1);
-    let words = if len == 0 { 0..0 } else { offset / 64..last / 64 + 1 };
-    words.map(move |word| {
-        let from = if word == offset / 64 { !0 << (offset % 64) } else { !0 };
-        let to = if word == last / 64 { !0 >> (63 - last % 64) } else { !0u64 };
-        (word as usize, from & to)
-    })
+    let ([head, tail], whole) = split(offset, len);
+    [head].into_iter().chain(whole.map(|word| (word, !0))).chain([tail]).filter(|&(_, bits)| bits != 0)
 }
 
 impl Shadow {
@@ -72,24 +80,33 @@ impl Shadow {
     #[inline]
     pub fn is_defined(&self, offset: u64, len: u64) -> bool {
         let words = self.words();
-        words_of(offset, len).all(|(word, bits)| words[word].load(Relaxed) & bits == bits)
+        let (ends, whole) = split(offset, len);
+        ends.iter().all(|&(word, bits)| bits == 0 || words[word].load(Relaxed) & bits == bits)
+            && words[whole].iter().all(|word| word.load(Relaxed) == !0)
     }
 
     #[inline]
     pub fn define(&self, offset: u64, len: u64) {
         let words = self.words();
+        let (ends, whole) = split(offset, len);
         let mut gained = 0;
-        for (word, bits) in words_of(offset, len) {
-            let mut old = words[word].load(Relaxed);
-            if old & bits == bits {
-                continue;
-            }
+        for (word, bits) in ends.into_iter().filter(|&(word, bits)| bits != 0 && !words[word].load(Relaxed) & bits != 0)
+        {
+            let old = words[word].load(Relaxed);
             if self.private {
                 words[word].store(old | bits, Relaxed);
-            } else {
-                old = words[word].fetch_or(bits, Relaxed);
             }
-            gained += if bits & !old == !0 { 64 } else { u64::from((bits & !old).count_ones()) };
+            gained +=
+                (bits & !if self.private { old } else { words[word].fetch_or(bits, Relaxed) }).count_ones() as u64;
+        }
+        // Another thread can touch these words only in a race, which at worst hides uninitialised bytes.
+        for word in &words[whole] {
+            match word.load(Relaxed) {
+                u64::MAX => continue,
+                0 => gained += 64,
+                old => gained += u64::from(old.count_zeros()),
+            }
+            word.store(!0, Relaxed);
         }
         if self.private {
             self.missing.store(self.missing.load(Relaxed) - gained, Relaxed);

@@ -199,17 +199,29 @@ fn each_group(
     single: impl Fn(usize, *mut u8),
 ) {
     let shape = block.shape;
+    let start = data.wrapping_add(places.base as usize);
+    let (dx, dy) = (places.dx as usize, places.dy as usize);
+    // The distances to the other groups of a warp, and to the next warp unless the rows are longer than one.
+    let (second, third, next) = match shape.width {
+        _ if shape.is_flat(places) => (dx.wrapping_mul(8), dx.wrapping_mul(16), Some(dx.wrapping_mul(32))),
+        8 => (dy, dy.wrapping_mul(2), Some(dy.wrapping_mul(4))),
+        16 => (dx.wrapping_mul(8), dy, Some(dy.wrapping_mul(2))),
+        width => (dx.wrapping_mul(8), dx.wrapping_mul(16), (width == 32).then_some(dy)),
+    };
+    let whole_warp = |lane: usize, first: *mut u8| {
+        group(lane, first);
+        group(lane + 8, first.wrapping_add(second));
+        group(lane + 16, first.wrapping_add(third));
+        group(lane + 24, first.wrapping_add(third).wrapping_add(second));
+    };
+    if let (Some(next), true) = (next, block.whole_warps > 0) {
+        return (0..block.whole_warps)
+            .for_each(|warp| whole_warp(warp * 32, start.wrapping_add(next.wrapping_mul(warp))));
+    }
     let at = |lane: usize| data.wrapping_add(places.at(shape, lane) as usize);
-    let from_first = |lane: usize| at(lane).addr().wrapping_sub(at(0).addr());
-    let steps = [0, from_first(8), from_first(16), from_first(24)];
     for warp in block.active.warps() {
         match block.active.word(warp) {
-            u32::MAX => {
-                let first = at(warp * 32);
-                for (index, step) in steps.into_iter().enumerate() {
-                    group(warp * 32 + index * 8, first.wrapping_add(step));
-                }
-            }
+            u32::MAX => whole_warp(warp * 32, at(warp * 32)),
             word => bits(word).for_each(|bit| single(warp * 32 + bit, at(warp * 32 + bit))),
         }
     }
