@@ -108,6 +108,8 @@ pub struct Recent {
     pub target: Target,
     /// Where the step's first lane last read, to tell polling from scanning.
     pub polled: u64,
+    /// Where its rows last began, to foresee the next.
+    pub place: u64,
 }
 
 pub struct Objects {
@@ -126,7 +128,7 @@ impl Objects {
             shared: shared.collect::<Result<_, _>>()?,
             locals: FxHashMap::default(),
             held: FxHashMap::default(),
-            recent: vec![Recent { target: Target::NONE, polled: 0 }; grid.code.accesses].into(),
+            recent: vec![Recent { target: Target::NONE, polled: 0, place: 0 }; grid.code.accesses].into(),
         })
     }
 

@@ -50,7 +50,9 @@ impl Reach<'_> {
     #[inline(always)]
     pub fn for_each_lane(&self, mut visit: impl FnMut(usize, u64)) {
         for warp in self.lanes.warps() {
-            bits(self.lanes.word(warp)).map(|bit| warp * 32 + bit).for_each(|lane| visit(lane, self.offset(lane)));
+            for bit in bits(self.lanes.word(warp)) {
+                visit(warp * 32 + bit, self.offset(warp * 32 + bit));
+            }
         }
     }
 
@@ -66,14 +68,18 @@ impl Reach<'_> {
                 let (mut low, mut high) = (u32::MAX, 0);
                 for warp in self.lanes.warps() {
                     let offsets = &self.listed[warp * 32..][..32];
-                    match self.lanes.word(warp) {
-                        u32::MAX => offsets.iter().for_each(|&it| (low, high) = (low.min(it), high.max(it))),
-                        word => {
-                            bits(word).for_each(|bit| (low, high) = (low.min(offsets[bit]), high.max(offsets[bit])))
+                    let word = self.lanes.word(warp);
+                    if word == u32::MAX {
+                        for &offset in offsets {
+                            (low, high) = (low.min(offset), high.max(offset));
+                        }
+                    } else {
+                        for bit in bits(word) {
+                            (low, high) = (low.min(offsets[bit]), high.max(offsets[bit]));
                         }
                     }
                 }
-                (origin + u64::from(low), origin + u64::from(high) + self.size)
+                (origin.wrapping_add(low.into()), origin.wrapping_add(u64::from(high) + self.size))
             }
         }
     }

@@ -21,9 +21,15 @@ pub fn extend(value: u64, size: u8, signed: bool) -> u64 {
 fn each_lane(listed: &[u32; 1024], lanes: &Mask, mut visit: impl FnMut(usize, usize)) {
     for warp in lanes.warps() {
         let first = warp % 32 * 32;
-        match lanes.word(warp) {
-            u32::MAX => (first..first + 32).for_each(|lane| visit(lane, listed[lane] as usize)),
-            word => bits(word).for_each(|bit| visit(first + bit % 32, listed[first + bit % 32] as usize)),
+        let word = lanes.word(warp);
+        if word == u32::MAX {
+            for (lane, &offset) in (first..).zip(&listed[first..first + 32]) {
+                visit(lane, offset as usize);
+            }
+        } else {
+            for bit in bits(word) {
+                visit(first + bit % 32, listed[first + bit % 32] as usize);
+            }
         }
     }
 }

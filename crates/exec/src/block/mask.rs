@@ -116,7 +116,9 @@ impl Mask {
 
     #[inline]
     pub fn add(&mut self, other: &Mask) {
-        other.warps().for_each(|warp| self.words[warp] |= other.words[warp]);
+        for warp in other.warps() {
+            self.words[warp % MAX_WARPS] |= other.word(warp);
+        }
         self.warps |= other.warps;
     }
 
@@ -134,11 +136,14 @@ impl Mask {
     #[inline(always)]
     pub fn split_off(&mut self, chosen: impl Fn(usize) -> u32) -> Mask {
         let mut taken = Mask::default();
+        let (mut kept_warps, mut taken_warps) = (0, 0);
         for warp in self.warps() {
-            let (word, chosen) = (self.words[warp], chosen(warp));
-            taken.set_word(warp, word & chosen);
-            self.set_word(warp, word & !chosen);
+            let (word, chosen) = (self.word(warp), chosen(warp));
+            (self.words[warp % MAX_WARPS], taken.words[warp % MAX_WARPS]) = (word & !chosen, word & chosen);
+            kept_warps |= u32::from(word & !chosen != 0) << warp;
+            taken_warps |= u32::from(word & chosen != 0) << warp;
         }
+        (self.warps, taken.warps) = (kept_warps, taken_warps);
         taken
     }
 }

@@ -50,6 +50,8 @@ pub struct Block<'a> {
     /// The lowest place at which other lanes are ready to run.
     next_ready: Pc,
     alive: Mask,
+    /// The extent and whole warps of the block, until a lane exits.
+    complete: Option<(Extent, usize)>,
     barriers: Barriers,
     /// Each lane's stack of the registers that recursive calls have saved.
     saved: Vec<Vec<u64>>,
@@ -82,6 +84,7 @@ impl<'a> Block<'a> {
             waiting: Vec::new(),
             next_ready: Pc::MAX,
             alive: Mask::default(),
+            complete: None,
             barriers: Barriers::default(),
             saved: Vec::new(),
             spin: Spin::default(),
@@ -112,8 +115,11 @@ impl<'a> Block<'a> {
             self.regs.set_uniform(register, index.into());
         }
         self.regs.set_uniform(known.multiprocessor, ordinal % MULTIPROCESSORS);
-        self.alive = self.shape.all.clone();
-        self.activate(self.shape.all.clone());
+        if self.complete.is_none() {
+            self.alive = self.shape.all.clone();
+            self.complete = Some((self.shape.extent(&self.alive), self.alive.leading_whole_warps()));
+        }
+        self.activate_all();
         self.pc = self.code.routines[0].entry;
         self.spin = Spin::default();
         self.barriers.clear();
@@ -128,6 +134,16 @@ impl<'a> Block<'a> {
     fn activate(&mut self, lanes: Mask) {
         self.active = lanes;
         self.measure_active();
+    }
+
+    /// Makes all lanes active that have not exited.
+    #[inline(always)]
+    fn activate_all(&mut self) {
+        self.active.clone_from(&self.alive);
+        match self.complete {
+            Some(known) => (self.extent, self.whole_warps) = known,
+            None => self.measure_active(),
+        }
     }
 
     #[inline(always)]

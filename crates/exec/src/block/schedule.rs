@@ -39,6 +39,18 @@ pub enum Pause {
 
 impl<'a> Block<'a> {
     pub fn resume(&mut self) -> Pause {
+        // SAFETY: a grid is vectorised only on a processor with these features.
+        if self.grid.vectorised { unsafe { self.run_with_avx2() } } else { self.run() }
+    }
+
+    /// The same code, which moves masks about much faster this way.
+    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+    fn run_with_avx2(&mut self) -> Pause {
+        self.run()
+    }
+
+    #[inline(always)]
+    fn run(&mut self) -> Pause {
         let code = self.code;
         if self.active.is_empty()
             && let Some(pause) = self.pick()
@@ -124,6 +136,7 @@ impl<'a> Block<'a> {
         }
     }
 
+    #[inline(always)]
     fn diverge(&mut self, predicate: Reg, taken: Pc, other: Pc) -> Pc {
         let (first, later, flip) = if taken < other { (taken, other, !0) } else { (other, taken, 0) };
         let regs = &self.regs;
@@ -165,6 +178,7 @@ impl<'a> Block<'a> {
 
     fn exit(&mut self) -> Option<Pc> {
         self.alive.remove(&self.active);
+        self.complete = None;
         self.spin.note_progress();
         self.release_barriers();
         self.release_warps();
@@ -183,7 +197,7 @@ impl<'a> Block<'a> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn park(&mut self, pc: Pc, state: State, lanes: Mask) {
         if state == State::Ready {
             self.next_ready = self.next_ready.min(pc);
@@ -200,8 +214,16 @@ impl<'a> Block<'a> {
     }
 
     /// The active lanes have reached or passed others that are ready.
-    #[inline(never)]
+    #[inline(always)]
     fn give_way(&mut self) {
+        // The end of a plain `if`.
+        if let [group] = &self.waiting[..]
+            && group.pc == self.pc
+        {
+            self.waiting.clear();
+            self.next_ready = Pc::MAX;
+            return self.activate_all();
+        }
         let Some(group) = self.take_lowest() else { return };
         if group.pc == self.pc {
             self.active.add(&group.lanes);

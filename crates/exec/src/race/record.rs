@@ -32,12 +32,12 @@ impl Block<'_> {
         let digests = self.races.log.digests.len();
         if access.kind == AccessKind::Write {
             self.races.log.digests.resize(digests + last + 1, 0);
-            match step.sources.get(1..) {
-                Some(values) => values.iter().for_each(|&value| self.digest(value, access.element, digests)),
-                // The end of an asynchronous copy has no values at hand, so no two lanes count as writing the same.
-                None => {
-                    self.races.log.digests[digests..].iter_mut().zip(1usize..).for_each(|(it, lane)| *it = lane as u8)
-                }
+            for &value in step.sources.iter().skip(1) {
+                self.digest(value, access.element, digests);
+            }
+            // The end of an asynchronous copy has no values at hand, so no two lanes count as writing the same.
+            if step.sources.is_empty() {
+                self.races.log.digests[digests..].iter_mut().zip(1usize..).for_each(|(it, lane)| *it = lane as u8);
             }
         }
         let manner = Manner {
@@ -86,17 +86,24 @@ impl Block<'_> {
         let class = self.regs.slot(value).class;
         if self.regs.uniform(value).is_some() {
             let new = of(self.regs.get(value, 0) & used);
-            return digests.iter_mut().for_each(|old| fold(old, new));
+            for old in digests {
+                fold(old, new);
+            }
+            return;
         }
         let array = self.regs.array(value);
         // SAFETY: the array has an element of its class for every lane, and there is no digest beyond the last lane's.
         unsafe {
             if class == Class::Wide {
                 let values = std::slice::from_raw_parts(array.cast::<u64>(), digests.len());
-                digests.iter_mut().zip(values).for_each(|(old, value)| fold(old, of(value & used)));
+                for (old, value) in digests.iter_mut().zip(values) {
+                    fold(old, of(value & used));
+                }
             } else {
                 let values = std::slice::from_raw_parts(array.cast::<u32>(), digests.len());
-                digests.iter_mut().zip(values).for_each(|(old, value)| fold(old, digest(value & used as u32)));
+                for (old, value) in digests.iter_mut().zip(values) {
+                    fold(old, digest(value & used as u32));
+                }
             }
         }
     }

@@ -6,9 +6,10 @@ use cuvet_fault::AccessKind;
 
 use super::handlers;
 use super::lanes::{Narrow, Wide, halves, source};
+use super::rows::{load_rows, moves_rows, next_distance, store_rows};
 use crate::access::{Owner, Places, Realm, Target, extend, generic_address};
-use crate::block::{Block, Form, Linear, Mask, bits};
-use crate::code::{Access, Action, Class, Op, Reg};
+use crate::block::{Block, Linear, Mask};
+use crate::code::{Access, Action, Op, Reg};
 
 /// The place of an access with a linear address, if all active lanes stay inside the target.
 #[inline(always)]
@@ -50,6 +51,7 @@ fn listed_places(block: &mut Block, access: &Access, address: Reg, target: &Targ
     let stride = _mm256_set1_epi32(target.lane_stride as i32);
     let addresses = if access.shared { source::<Narrow>(block, address) } else { source::<Wide>(block, address) };
     let listed = block.offsets.listed.as_mut_ptr().cast::<Narrow>();
+    let zero = _mm256_setzero_si256();
     for warp in block.active.warps() {
         let mut good = 0;
         for group in 0..4 {
@@ -61,7 +63,7 @@ fn listed_places(block: &mut Block, access: &Access, address: Reg, target: &Targ
                             addresses.warp::<Narrow>(warp).add(group).read(),
                             _mm256_set1_epi32(shift as i32),
                         ),
-                        _mm256_setzero_si256(),
+                        zero,
                     )
                 } else {
                     let ([first, second], shift) =
@@ -71,9 +73,7 @@ fn listed_places(block: &mut Block, access: &Access, address: Reg, target: &Targ
             };
             let excess = _mm256_xor_si256(_mm256_min_epu32(offsets, limit), offsets);
             let faults = _mm256_or_si256(_mm256_or_si256(high, excess), _mm256_and_si256(offsets, misaligned));
-            good |= (_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(faults, _mm256_setzero_si256())))
-                as u32)
-                << (group * 8);
+            good |= (_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(faults, zero))) as u32) << (group * 8);
             let offsets = if target.lane_stride == 0 {
                 offsets
             } else {
@@ -94,18 +94,25 @@ fn listed_places(block: &mut Block, access: &Access, address: Reg, target: &Targ
 }
 
 /// Checks an access and shows it to the other checks. `None` leaves all of that to the portable path.
-#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-#[inline]
-fn locate<'b>(block: &mut Block, op: &Op, access: &Access) -> Option<(&'b Target, Places)> {
-    // SAFETY: the table stays in place while the block lives, and only `retarget` changes this entry meanwhile.
+///
+/// # Safety
+/// The processor must have the features that handlers ask for.
+#[inline(always)]
+unsafe fn locate<'b>(block: &mut Block, op: &Op, access: &Access) -> Option<(&'b Target, Places)> {
+    // SAFETY: the table has an entry for each access and stays in place. Only `retarget` changes this one meanwhile.
     let target = unsafe { &(*block.objects.recent.as_ptr().add(access.index as usize)).target };
-    let linear = block.regs.linear(op.a).and_then(|address| linear_places(block, access, address, target));
+    let linear = match block.regs.linear(op.a) {
+        Some(address) => linear_places(block, access, address, target),
+        None => None,
+    };
     let (target, places) = match linear {
         Some(places) => (target, Places::Linear(places)),
-        None => retarget(block, op, access)?,
+        // SAFETY: the caller vouches for the processor.
+        None => unsafe { retarget(block, op, access) }?,
     };
     if block.is_observed(access, target) {
-        observe(block, op, access, target, places);
+        // SAFETY: as above.
+        unsafe { observe(block, op, access, target, places) };
     }
     Some((target, places))
 }
@@ -180,106 +187,11 @@ fn transfer(block: &mut Block, op: &Op, access: &Access, target: &Target, places
     move_listed(block, linear.base.wrapping_add_signed(below), active(block));
 }
 
-/// Whether an access moves one whole register, and each group of eight lanes starts where a formula says.
-#[inline(always)]
-fn moves_rows(block: &Block, access: &Access, register: Reg, places: Linear) -> bool {
-    let element = if block.regs.slot(register).class == Class::Wide { 8 } else { 4 };
-    access.count == 1
-        && access.element == element
-        && (block.shape.regular || block.shape.is_flat(places) && block.shape.lanes % 32 == 0)
-}
-
-/// Calls `group` with the lane and memory of each eight lanes of the full warps, and `single` for all other lanes.
-#[inline(always)]
-fn each_group(
-    block: &Block,
-    data: *mut u8,
-    places: Linear,
-    group: impl Fn(usize, *mut u8),
-    single: impl Fn(usize, *mut u8),
-) {
-    let shape = block.shape;
-    let start = data.wrapping_add(places.base as usize);
-    let (dx, dy) = (places.dx as usize, places.dy as usize);
-    // The distances to the other groups of a warp, and to the next warp unless the rows are longer than one.
-    let (second, third, next) = match shape.width {
-        _ if shape.is_flat(places) => (dx.wrapping_mul(8), dx.wrapping_mul(16), Some(dx.wrapping_mul(32))),
-        8 => (dy, dy.wrapping_mul(2), Some(dy.wrapping_mul(4))),
-        16 => (dx.wrapping_mul(8), dy, Some(dy.wrapping_mul(2))),
-        width => (dx.wrapping_mul(8), dx.wrapping_mul(16), (width == 32).then_some(dy)),
-    };
-    let whole_warp = |lane: usize, first: *mut u8| {
-        group(lane, first);
-        group(lane + 8, first.wrapping_add(second));
-        group(lane + 16, first.wrapping_add(third));
-        group(lane + 24, first.wrapping_add(third).wrapping_add(second));
-    };
-    if let (Some(next), true) = (next, block.whole_warps > 0) {
-        return (0..block.whole_warps)
-            .for_each(|warp| whole_warp(warp * 32, start.wrapping_add(next.wrapping_mul(warp))));
-    }
-    let at = |lane: usize| data.wrapping_add(places.at(shape, lane) as usize);
-    for warp in block.active.warps() {
-        match block.active.word(warp) {
-            u32::MAX => whole_warp(warp * 32, at(warp * 32)),
-            word => bits(word).for_each(|bit| single(warp * 32 + bit, at(warp * 32 + bit))),
-        }
-    }
-}
-
-/// `T` is an element, and `V` eight of them.
-///
-/// # Safety
-/// The places must be checked, with a `dx` of nothing or one element, and the register's class must be that of `T`.
-#[inline(always)]
-unsafe fn load_rows<T: Copy, V>(block: &mut Block, result: Reg, data: *mut u8, places: Linear, splat: impl Fn(T) -> V) {
-    if block.is_protected(result) {
-        block.regs.spill_rarely(result);
-    }
-    let slot = block.regs.slot_mut(result);
-    slot.form = Form::Lanes;
-    let to = slot.data.cast::<T>();
-    // SAFETY: the caller vouches for the places, and the array is aligned and has all lanes.
-    unsafe {
-        let single = |lane: usize, from: *mut u8| to.add(lane).write(from.cast::<T>().read_unaligned());
-        if places.dx == 0 {
-            each_group(
-                block,
-                data,
-                places,
-                |lane, from| to.add(lane).cast::<V>().write(splat(from.cast::<T>().read_unaligned())),
-                single,
-            );
-        } else {
-            each_group(
-                block,
-                data,
-                places,
-                |lane, from| to.add(lane).cast::<V>().write(from.cast::<V>().read_unaligned()),
-                single,
-            );
-        }
-    }
-}
-
-/// # Safety
-/// As for [`load_rows`], with a `dx` of one element.
-#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-#[inline]
-unsafe fn store_rows<T, V>(block: &mut Block, value: Reg, data: *mut u8, places: Linear) {
-    let values = source::<V>(block, value);
-    // SAFETY: as in `load_rows`.
-    unsafe {
-        let from = |lane: usize| values.warp::<V>(lane / 32).cast::<T>().add(lane % 32);
-        let group = |lane: usize, to: *mut u8| to.cast::<V>().write_unaligned(from(lane).cast::<V>().read());
-        each_group(block, data, places, group, |lane, to| to.cast::<T>().write_unaligned(from(lane).read()));
-    }
-}
-
 handlers! {
     fn load(block, op) {
         let Action::Load(access) = &op.step.action else { return };
-        let Some((target, places)) = locate(block, op, access) else { return block.access_by_lane(&op.step, access) };
+        // SAFETY: this is a handler.
+        let Some((target, places)) = (unsafe { locate(block, op, access) }) else { return block.access_by_lane(&op.step, access) };
         match places {
             Places::Linear(linear) if linear.is_uniform() && (access.count == 1 || !access.order.is_strong()) => {
                 for (index, &result) in op.step.results.iter().enumerate() {
@@ -296,14 +208,14 @@ handlers! {
                     block.assign(result, extend(value, access.element, access.signed));
                 }
             }
-            // Eight lanes across two rows are one run only if they all move on.
-            Places::Linear(linear) if (linear.dx == access.size() || linear.dx == 0 && block.shape.regular) && moves_rows(block, access, op.d, linear) => {
+            Places::Linear(linear) if (linear.dx == access.size() || linear.dx == 0) && moves_rows(block, access, op.d, linear) => {
+                let ahead = next_distance(block, access, target, linear);
                 // SAFETY: `locate` has checked the places, and `moves_rows` the class.
                 unsafe {
                     if access.element == 4 {
-                        load_rows(block, op.d, target.data, linear, |value: i32| _mm256_set1_epi32(value));
+                        load_rows(block, op.d, target.data, linear, ahead, |value: i32| _mm256_set1_epi32(value));
                     } else {
-                        load_rows(block, op.d, target.data, linear, |value: i64| [_mm256_set1_epi64x(value); 2]);
+                        load_rows(block, op.d, target.data, linear, ahead, |value: i64| [_mm256_set1_epi64x(value); 2]);
                     }
                 }
             }
@@ -313,19 +225,33 @@ handlers! {
 
     fn store(block, op) {
         let Action::Store(access) = &op.step.action else { return };
-        let Some((target, places)) = locate(block, op, access) else { return block.access_by_lane(&op.step, access) };
+        // SAFETY: this is a handler.
+        let Some((target, places)) = (unsafe { locate(block, op, access) }) else { return block.access_by_lane(&op.step, access) };
         debug_assert_eq!(access.kind, AccessKind::Write);
+        if target.realm != Realm::Thread {
+            block.spin.note_progress();
+        }
         match places {
-            Places::Linear(linear) if linear.dx == access.size() && moves_rows(block, access, op.b, linear) => {
-                if target.realm != Realm::Thread {
-                    block.spin.note_progress();
+            Places::Linear(linear) if linear.is_uniform() && access.count == 1 => {
+                let (to, value) = (target.data.wrapping_add(linear.base as usize), block.get(op.b, block.active.span().1));
+                // SAFETY: `locate` has checked the place.
+                unsafe {
+                    match access.element {
+                        1 => to.write(value as u8),
+                        2 => to.cast::<u16>().write_unaligned(value as u16),
+                        4 => to.cast::<u32>().write_unaligned(value as u32),
+                        _ => to.cast::<u64>().write_unaligned(value),
+                    }
                 }
+            }
+            Places::Linear(linear) if linear.dx == access.size() && moves_rows(block, access, op.b, linear) => {
+                let ahead = next_distance(block, access, target, linear);
                 // SAFETY: as in `load`.
                 unsafe {
                     if access.element == 4 {
-                        store_rows::<u32, Narrow>(block, op.b, target.data, linear);
+                        store_rows::<u32, Narrow>(block, op.b, target.data, linear, ahead);
                     } else {
-                        store_rows::<u64, Wide>(block, op.b, target.data, linear);
+                        store_rows::<u64, Wide>(block, op.b, target.data, linear, ahead);
                     }
                 }
             }
@@ -335,7 +261,8 @@ handlers! {
 
     fn atomic(block, op) {
         let Action::Atomic(access, _) = &op.step.action else { return };
-        match locate(block, op, access) {
+        // SAFETY: this is a handler.
+        match unsafe { locate(block, op, access) } {
             Some((target, places)) => transfer(block, op, access, target, places),
             None => block.access_by_lane(&op.step, access),
         }

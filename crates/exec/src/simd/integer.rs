@@ -169,7 +169,9 @@ handlers! {
             return;
         }
         let mut words = [0; 32];
-        block.active.warps().for_each(|warp| words[warp] = block.regs.predicate(op.c, warp));
+        for warp in block.active.warps() {
+            words[warp] = block.regs.predicate(op.c, warp);
+        }
         let mask = |warp: usize, group: usize| lane_mask(words[warp % 32] >> (group * 8));
         if WIDE {
             let (a, b) = (source::<Wide>(block, op.a), source::<Wide>(block, op.b));

@@ -7,6 +7,7 @@ mod compare;
 mod float;
 mod integer;
 mod lanes;
+mod rows;
 
 use cuvet_isa::Semantics;
 use cuvet_ptx::{Instruction, Operand, Type};
