@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
-use cuvet_fault::Fault;
+use cuvet_fault::{Fault, Touched};
 use cuvet_host::{Trace, signal};
 use cuvet_ops::{Call, CallId, Device, Error, Observer, Op, Outcome, Result};
 use cuvet_report::{FindingId, Gap, Reporter, Settings};
@@ -14,7 +14,7 @@ use crate::findings::{Cause, Findings};
 use crate::ledger::Ledger;
 use crate::names::NameCache;
 use crate::site::Site;
-use crate::{kernel, record, rules, site, text, trace};
+use crate::{kernel, order, record, rules, site, text, trace};
 
 pub struct Checker {
     pub(crate) reporter: &'static Reporter,
@@ -24,6 +24,7 @@ pub struct Checker {
     pub(crate) ledger: Mutex<Ledger>,
     pub(crate) findings: Findings,
     pub(crate) names: NameCache,
+    pub(crate) order: order::Order,
     pub(crate) tracer: trace::Tracer,
 }
 
@@ -87,6 +88,7 @@ impl Checker {
             ledger: Mutex::default(),
             findings: Findings::new(reporter),
             names: NameCache::default(),
+            order: order::Order::default(),
             tracer: trace::Tracer::default(),
         }
     }
@@ -113,6 +115,7 @@ impl Checker {
         self.reporter.cuda_used();
         if matches!(call.op, Op::Other | Op::LastError { .. }) && !self.settings().trace {
             let result = carry_out();
+            order::passed_through(self, call.name);
             if let (Err(error), Op::Other) = (result, &call.op) {
                 let trace = Trace::capture();
                 rules::explain(&self.case(call, &trace), error);
@@ -138,6 +141,7 @@ impl Checker {
         let mut objection = rules::guard(case);
         let mut result = Err(Error::INVALID_VALUE);
         if !objection.is_some_and(|objection| objection.refuse) {
+            let queued = order::before(case);
             let pending = record::before(case, objection.is_none());
             let watch = rules::overwrite::watch(case);
             result = carry_out();
@@ -145,6 +149,7 @@ impl Checker {
                 (objection, result) = (Some(overwritten), Err(Error::INVALID_VALUE));
             }
             record::after(case, pending, result);
+            order::after(case, queued, result);
         }
         if let Err(error) = result {
             let finding = objection.map(|objection| objection.finding).or_else(|| rules::explain(case, error));
@@ -156,10 +161,44 @@ impl Checker {
         (result, objection.is_some_and(|objection| objection.refuse))
     }
 
+    /// Hears of a call that goes to the device without being decoded.
+    pub fn passed_through(&self, name: &str) {
+        order::passed_through(self, name);
+    }
+
+    /// Whether the checks can lead to protected pages in this run.
+    pub fn may_protect_pages(&self) -> bool {
+        self.settings().checks.race && !self.on_gpu()
+    }
+
+    /// Whether they have.
+    pub fn protects_pages(&self) -> bool {
+        self.order.has_fenced.load(Ordering::Relaxed)
+    }
+
+    /// Deals with a fault on a page that the checker has protected; `None` for any other.
+    pub fn protected_page(&self, fault: &signal::Fault) -> Option<signal::Response> {
+        self.protects_pages().then(|| order::host::fault(self, fault))?
+    }
+
+    /// The instruction that was let through to a protected page has run.
+    pub fn stepped(&self) {
+        order::host::stepped(self);
+    }
+
+    /// The program is about to have the system read these bytes, or with `write` fill them.
+    pub fn system_call(&self, start: u64, length: u64, write: bool) {
+        order::host::system_call(self, start, length, write);
+    }
+
+    /// In the child of a fork, where nothing will ever lift the protection of a page.
+    pub fn after_fork(&self) {
+        self.order.abandon_fences();
+    }
+
     /// The host made an access that the processor refused.
-    pub fn host_fault(&self, fault: &signal::Fault) -> signal::Response {
+    pub fn host_fault(&self, fault: &signal::Fault) {
         rules::host_access::explain(self, fault);
-        signal::Response::Pass
     }
 
     /// The program passes `free` an address that `malloc` did not return. True if it is CUDA's, and must not be freed.
@@ -206,6 +245,14 @@ impl Observer for Checker {
             t!("{what} ran unchecked: {reason}", "{what} 未经检查就运行了：{reason}"),
             remedy,
         ));
+    }
+
+    fn wants_footprint(&self, call: CallId) -> bool {
+        self.order.wants_footprint(call)
+    }
+
+    fn footprint(&self, call: CallId, touched: Vec<Touched>) {
+        order::footprint(self, call, touched);
     }
 
     fn while_running(&self, kernel: &str, run: &mut dyn FnMut()) {

@@ -1,6 +1,6 @@
 //! What the program has allocated, freed, registered and launched. The ledger only observes, and its history is bounded.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use cuvet_host::Place;
@@ -73,6 +73,8 @@ pub(crate) struct Block {
     pub lost_by: Option<FindingId>,
     /// The finding that explains why the block may be unwritten.
     pub unwritten_by: Option<FindingId>,
+    /// The race between streams after which the block may be unwritten or gone, as the timing has it.
+    pub raced_in: Option<FindingId>,
 }
 
 impl Block {
@@ -95,6 +97,7 @@ impl Block {
             largest_write: None,
             lost_by: None,
             unwritten_by: None,
+            raced_in: None,
         }
     }
 
@@ -104,6 +107,10 @@ impl Block {
 
     pub fn contains(&self, address: Address) -> bool {
         address.wrapping_sub(self.base) < self.size
+    }
+
+    pub fn is_host_visible(&self) -> bool {
+        self.kind != MemoryKind::Device
     }
 
     pub fn space(&self) -> Space {
@@ -165,6 +172,8 @@ pub(crate) struct FailedOutput {
 #[derive(Default)]
 pub(crate) struct Ledger {
     live: BTreeMap<Address, Block>,
+    /// The bases of the live managed blocks.
+    pub managed: BTreeSet<Address>,
     has_variables: bool,
     ended: BTreeMap<Address, Block>,
     ended_order: VecDeque<(Address, CallId)>,
@@ -250,6 +259,9 @@ impl Ledger {
         if let Some(former) = former.and_then(|base| self.live.get_mut(&base)) {
             former.replaced = true;
         }
+        if block.kind == MemoryKind::Managed {
+            self.managed.insert(block.base);
+        }
         self.has_variables |= block.source == Source::Variable;
         self.live.insert(block.base, block);
     }
@@ -259,6 +271,7 @@ impl Ledger {
         if let Some(home) = block.home.filter(|home| self.homes.get(&home.address) == Some(&base)) {
             self.homes.remove(&home.address);
         }
+        self.managed.remove(&base);
         block.end = Some(end);
         self.ended_order.push_back((base, block.call));
         self.ended.insert(base, block);

@@ -12,6 +12,7 @@ mod findings;
 mod kernel;
 mod ledger;
 mod names;
+mod order;
 mod record;
 mod rules;
 mod site;

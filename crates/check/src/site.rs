@@ -141,3 +141,8 @@ pub(crate) fn variable_name(ptx_name: &str) -> String {
     let name = demangle(mangled);
     name.rsplit("::").next().unwrap_or(&name).to_owned()
 }
+
+/// A kernel's name in backticks. The template arguments of a library's kernel can fill a screen, and are left out.
+pub(crate) fn kernel_title(name: &str) -> String {
+    format!("`{}`", if name.len() > 60 { name.split('<').next().unwrap_or(name) } else { name })
+}

@@ -15,6 +15,27 @@ pub(crate) fn map(size: usize) -> Option<*mut u8> {
     (base != libc::MAP_FAILED).then_some(base.cast())
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protection {
+    None,
+    ReadOnly,
+    All,
+}
+
+/// Returns whether the kernel agreed.
+///
+/// # Safety
+/// The pages hold data, and whoever touches them can survive a fault.
+pub unsafe fn protect(pages: Range<u64>, protection: Protection) -> bool {
+    let flags = match protection {
+        Protection::None => libc::PROT_NONE,
+        Protection::ReadOnly => libc::PROT_READ,
+        Protection::All => libc::PROT_READ | libc::PROT_WRITE,
+    };
+    // SAFETY: the caller's promise.
+    unsafe { libc::mprotect(pages.start as *mut _, (pages.end - pages.start) as usize, flags) == 0 }
+}
+
 /// Runs system calls that may fail without the program seeing it in `errno`.
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the address of the calling thread's `errno` is always valid.

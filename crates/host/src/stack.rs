@@ -86,6 +86,18 @@ impl Trace {
         trace
     }
 
+    /// Whether `registers` are cuvet's own, or those of a library function that it has called.
+    pub fn is_own_code(registers: Registers) -> bool {
+        let mut innermost = Walk::from(registers).take(2).map(|frame| frame.registers.pc);
+        let (own, first, second) =
+            (image::own().map_or(0..0, |own| own.span.clone()), innermost.next(), innermost.next());
+        let is_libc =
+            |pc: u64| image::containing(libc::getpid as *const () as u64).is_some_and(|libc| libc.span.contains(&pc));
+        first.is_some_and(|first| {
+            own.contains(&first) || is_libc(first) && second.is_some_and(|second| own.contains(&second))
+        })
+    }
+
     /// The frame whose part of the stack holds `address`.
     pub(crate) fn owner(&self, address: u64) -> Option<Frame> {
         let owns = |frame: &Frame| (frame.registers.sp..frame.cfa).contains(&address);

@@ -252,6 +252,7 @@ pub(crate) extern "C" fn route_unknown(entry: &'static Entry) -> Route {
     let refusal = Route { real: 0, status: Error::NOT_SUPPORTED.0.into() };
     let route = catch_unwind(|| {
         if watch::on_gpu() {
+            watch::checker().into_iter().for_each(|checker| checker.passed_through(entry.name));
             return forward::real(entry);
         }
         let newer = format!("{}_v2", entry.symbol);

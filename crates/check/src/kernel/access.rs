@@ -141,7 +141,11 @@ fn bounds_help(incident: &Incident, access: &Access, subject: &Subject) -> Strin
 }
 
 pub(super) fn use_after_free(incident: &Incident, access: &Access, object: &Object) -> FindingId {
-    let end = incident.checker.ledger.lock().ended_at(object.base).and_then(|block| block.end);
+    let block = incident.checker.ledger.lock().block_at(object.base).map(|block| (block.end, block.raced_in));
+    let (end, raced_in) = block.unwrap_or_default();
+    if let Some(race) = raced_in {
+        return race;
+    }
     let kind = if matches!(end, Some(End::ContextDestroyed(_))) { Kind::ContextDestroyed } else { Kind::UseAfterFree };
     let word = |draft: &mut Draft| {
         let subject = Subject::of(incident, object);

@@ -116,10 +116,7 @@ impl Incident<'_> {
     fn kernel(&self) -> String {
         let outermost = self.fault.actor.stack.last().map(|frame| frame.function.as_str());
         let name = self.launch().map(|launch| launch.kernel.name.as_str()).or(outermost).map(demangle);
-        // The template arguments of a library's kernel can fill a screen.
-        let short =
-            name.map(|name| if name.len() > 60 { name.split('<').next().unwrap_or_default().to_owned() } else { name });
-        short.map_or(t!("a kernel", "核函数"), |name| format!("`{name}`"))
+        name.map_or(t!("a kernel", "核函数"), |name| site::kernel_title(&name))
     }
 
     /// The kernel's frames in the user's code, then those of the launch.

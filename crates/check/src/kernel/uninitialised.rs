@@ -20,7 +20,14 @@ pub(super) fn report(
     let ledger = incident.checker.ledger.lock();
     let block = ledger.block_at(object.base).filter(|_| matches!(object.kind, ObjectKind::Allocation { .. }));
     let (explained, met_unsupported) = (block.and_then(|block| block.unwritten_by), ledger.met_unsupported);
+    let raced_in = block.and_then(|block| block.raced_in);
     drop(ledger);
+    // Whether the write came in time is a matter of luck, and the race has its own finding.
+    if raced_in.is_some()
+        || incident.work.is_some_and(|work| incident.checker.order.has_racing_write(work.call, object.base))
+    {
+        return raced_in;
+    }
     if let Some(finding) = explained {
         incident.checker.findings.follows(finding, site::innermost(&incident.fault.actor.stack), |location| {
             let at = site::phrase(location, location);
@@ -39,9 +46,8 @@ pub(super) fn report(
 
 fn word(incident: &Incident, draft: &mut Draft, access: &Access, object: &Object, used: &Use, written: Written) {
     let subject = Subject::of(incident, object);
-    let outermost =
-        incident.fault.actor.stack.last().map(|frame| format!("`{}`", cuvet_host::demangle(&frame.function)));
-    let kernel = outermost.filter(|name| name.len() <= 60).unwrap_or_else(|| incident.kernel());
+    let outermost = incident.fault.actor.stack.last().map(|frame| cuvet_host::demangle(&frame.function));
+    let kernel = outermost.map_or_else(|| incident.kernel(), |name| site::kernel_title(&name));
     let (title, element, who) = (&subject.title, subject.element(access), who(&incident.fault.actor));
     let (effect, stack) = match used {
         Use::Branch(stack) => (t!("decides a branch", "决定了一个分支"), Some(stack)),

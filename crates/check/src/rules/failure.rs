@@ -30,7 +30,6 @@ pub(super) fn is_expected(case: &Case, error: Error) -> bool {
     is_probed
         || matches!(case.call.op, Op::LastError { .. })
         || matches!(case.call.op, Op::Other) && !error.is_sticky() && is_question()
-        || case.ledger().met_unsupported
 }
 
 fn error_name(case: &Case, error: Error) -> String {
@@ -53,6 +52,9 @@ pub(super) fn sticky(case: &Case, error: Error) -> Option<FindingId> {
             });
         }
         return Some(finding);
+    }
+    if ledger.met_unsupported {
+        return None;
     }
     drop(ledger);
     let finding = case.report((Kind::ApiError, "sticky"), |draft| {
@@ -98,6 +100,9 @@ pub(super) fn handle(case: &Case) -> Option<FindingId> {
     let ledger = case.ledger();
     let ended = handles(&case.call.op).find_map(|(handle, is_stream)| Some((ledger.end_of_handle(handle)?, is_stream)));
     let reset = ledger.last_destruction;
+    if ended.is_none() && ledger.met_unsupported {
+        return None;
+    }
     drop(ledger);
     Some(case.report((Kind::InvalidHandle, ""), |draft| {
         let call = case.call.name;
@@ -131,7 +136,7 @@ pub(super) fn handle(case: &Case) -> Option<FindingId> {
 
 pub(super) fn general(case: &Case, error: Error) -> Option<FindingId> {
     // Libraries try calls to learn what a device can do.
-    if case.site.is_in_library() {
+    if case.site.is_in_library() || case.ledger().met_unsupported {
         return None;
     }
     let kind = if error == Error::INVALID_HANDLE { Kind::InvalidHandle } else { Kind::ApiError };

@@ -39,6 +39,11 @@ pub(crate) fn explain(case: &Case, error: Error) -> Option<FindingId> {
     if error.is_sticky() {
         return failure::sticky(case, error);
     }
+    // The call that cuvet could not run may be the one that would have set a pointer.
+    if case.ledger().met_unsupported && matches!(error, Error::INVALID_VALUE) && !matches!(case.call.op, Op::Launch(_))
+    {
+        return None;
+    }
     let specific = match (&case.call.op, error) {
         (_, Error::INVALID_CONTEXT | Error::CONTEXT_IS_DESTROYED) => context::explain(case, error),
         (_, Error::INVALID_HANDLE) if failure::has_handle(case) => failure::handle(case),

@@ -1,6 +1,7 @@
 //! The shim's life inside the program: its start, the libraries that arrive, faults, forks and the end.
 
 mod heap;
+mod io;
 mod runtimes;
 mod signals;
 
@@ -45,6 +46,7 @@ fn start() {
     if watch::connect().is_none() {
         return;
     }
+    io::resolve_all();
     signals::observe();
     // SAFETY: the handlers are functions of this library, which is never unloaded.
     unsafe {
@@ -66,6 +68,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 
 extern "C" fn in_child() {
     cuvet_host::signal::after_fork();
+    watch::checker().into_iter().for_each(|checker| checker.after_fork());
     ORPHANED.store(USED_CUDA.load(Ordering::Relaxed), Ordering::Relaxed);
 }
 

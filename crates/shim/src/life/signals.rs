@@ -1,25 +1,79 @@
 //! Keeps cuvet's fault handler in front of the program's own.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use cuvet_host::signal::{self, Fault, Response};
+use libc::sigset_t;
 
 use crate::watch;
 
 pub(super) fn observe() {
-    signal::observe(|fault: &Fault| {
-        // A fault in cuvet's own code may have left any of its locks held.
-        if cuvet_host::image::own().is_some_and(|own| own.span.contains(&fault.registers.pc)) {
-            if fault.is_fatal {
-                watch::crashed(fault.address);
-            }
-            return Response::Pass;
-        }
-        super::shielded("the fault handler", || Some(watch::checker()?.host_fault(fault)))
-            .flatten()
-            .unwrap_or(Response::Pass)
+    signal::observe(fault, || {
+        _ = super::shielded("the step handler", || watch::checker().map(|checker| checker.stepped()))
     });
 }
+
+fn fault(fault: &Fault) -> Response {
+    let Some(checker) = watch::checker() else { return Response::Pass };
+    let respond = || {
+        checker.protected_page(fault).unwrap_or_else(|| {
+            // A fault in cuvet's own code may have left any of its locks held.
+            match cuvet_host::Trace::is_own_code(fault.registers) {
+                true if fault.is_fatal => watch::crashed(fault.address),
+                true => {}
+                false => checker.host_fault(fault),
+            }
+            Response::Pass
+        })
+    };
+    super::shielded("the fault handler", respond).unwrap_or(Response::Pass)
+}
+
+/// A thread that blocked these signals would be killed by a page that cuvet has protected.
+unsafe fn change_mask(
+    next: &AtomicPtr<c_void>,
+    name: &CStr,
+    how: c_int,
+    new: *const sigset_t,
+    old: *mut sigset_t,
+) -> c_int {
+    if next.load(Ordering::Relaxed).is_null() {
+        next.store(super::next(name), Ordering::Relaxed);
+    }
+    // SAFETY: both functions have this signature, and the pointers are null or valid by the caller's promise.
+    unsafe {
+        let real: unsafe extern "C" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int =
+            std::mem::transmute(next.load(Ordering::Relaxed));
+        match new
+            .as_ref()
+            .copied()
+            .filter(|_| how != libc::SIG_UNBLOCK && watch::checker().is_some_and(|checker| checker.may_protect_pages()))
+        {
+            Some(mut set) => {
+                libc::sigdelset(&mut set, libc::SIGSEGV);
+                libc::sigdelset(&mut set, libc::SIGTRAP);
+                real(how, &set, old)
+            }
+            None => real(how, new, old),
+        }
+    }
+}
+
+macro_rules! mask_functions {
+    ($($name:ident = $text:literal)*) => {$(
+        /// # Safety
+        /// As for the C library's function.
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+            static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+            // SAFETY: the caller's promise.
+            unsafe { change_mask(&NEXT, $text, how, new, old) }
+        }
+    )*};
+}
+
+mask_functions!(sigprocmask = c"sigprocmask" pthread_sigmask = c"pthread_sigmask");
 
 /// # Safety
 /// As for the C library's `sigaction`.
