@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use cuvet_fault::{Fault, Touched};
 use cuvet_host::{Trace, signal};
-use cuvet_ops::{Call, CallId, Device, Error, Observer, Op, Outcome, Result};
+use cuvet_ops::{Call, CallId, Device, Error, Launch, Observer, Op, Outcome, Result};
 use cuvet_report::{FindingId, Gap, Reporter, Settings};
 use parking_lot::{Mutex, MutexGuard};
 
@@ -25,6 +25,7 @@ pub struct Checker {
     pub(crate) findings: Findings,
     pub(crate) names: NameCache,
     pub(crate) order: order::Order,
+    selection: kernel::Selection,
     pub(crate) tracer: trace::Tracer,
 }
 
@@ -89,6 +90,7 @@ impl Checker {
             findings: Findings::new(reporter),
             names: NameCache::default(),
             order: order::Order::default(),
+            selection: kernel::Selection::default(),
             tracer: trace::Tracer::default(),
         }
     }
@@ -105,11 +107,18 @@ impl Checker {
         self.settings().device == cuvet_report::Device::Gpu
     }
 
+    /// On a GPU the device makes this choice itself, when it rewrites the kernel.
+    pub(crate) fn checks_kernel(&self, kernel: &str) -> bool {
+        let reason = || t!("`--kernel` or `--skip-kernel` leaves it out", "`--kernel` 或 `--skip-kernel` 排除了它");
+        self.on_gpu() || self.selection.includes(self.settings(), kernel, |name| self.unchecked(name, &reason(), None))
+    }
+
     /// Judges `call`, has `carry_out` do it unless it is refused, and notes what came of it.
     /// Returns the call's result, and whether the checker refused it.
     pub fn around(&self, call: &Call, carry_out: &dyn Fn() -> Result<Outcome>) -> (Result<Outcome>, bool) {
         if matches!(call.op, Op::RegisterVariable { .. } | Op::UnloadModule { .. }) {
             record::module(&mut self.ledger.lock(), &call.op);
+            self.order.module_changed(&call.op);
             return (carry_out(), false);
         }
         self.reporter.cuda_used();
@@ -127,12 +136,14 @@ impl Checker {
     }
 
     fn case<'a>(&'a self, call: &'a Call, trace: &'a Trace) -> Case<'a> {
-        let site = match &call.op {
-            Op::Launch(launch) if launch.site.is_some() => {
-                Site { call: call.name, stack: trace.stack_returning_to(launch.site.unwrap_or_default()) }
-            }
-            _ => Site { call: call.name, stack: trace.stack() },
+        let stack = match call.op {
+            Op::Launch(Launch { site: Some(site), .. }) => trace.stack_returning_to(site),
+            _ => trace.stack(),
         };
+        // The C++ header turns cudaMallocHost into this call.
+        let is_malloc_host = call.name == "cudaHostAlloc"
+            && stack.source().first().is_some_and(|frame| frame.function.starts_with("cudaMallocHost"));
+        let site = Site { call: if is_malloc_host { "cudaMallocHost" } else { call.name }, stack };
         Case { checker: self, call, trace, site }
     }
 
@@ -141,6 +152,7 @@ impl Checker {
         let mut objection = rules::guard(case);
         let mut result = Err(Error::INVALID_VALUE);
         if !objection.is_some_and(|objection| objection.refuse) {
+            record::managed_variables(case);
             let queued = order::before(case);
             let pending = record::before(case, objection.is_none());
             let watch = rules::overwrite::watch(case);

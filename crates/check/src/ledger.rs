@@ -19,6 +19,8 @@ const HISTORY: usize = 1 << 15;
 pub(crate) enum Source {
     Allocation,
     StreamOrdered,
+    /// Declared by the program's own pool allocator.
+    Carved,
     /// Part of a reserved range. Mappings that touch form one object.
     Mapping,
     /// The device address of a `__device__` or `__constant__` variable.
@@ -109,6 +111,11 @@ impl Block {
         address.wrapping_sub(self.base) < self.size
     }
 
+    /// For a report on earlier work, which should not depend on whether the host has got to the free yet.
+    pub fn as_if_live(&self) -> Block {
+        Block { end: None, ..self.clone() }
+    }
+
     pub fn is_host_visible(&self) -> bool {
         self.kind != MemoryKind::Device
     }
@@ -180,6 +187,8 @@ pub(crate) struct Ledger {
     /// From the address of a home to the block that was last allocated into it.
     homes: BTreeMap<Address, Address>,
     pub shadows: BTreeMap<Address, Shadow>,
+    /// Each with whether it has been entered as a block.
+    pub managed_variables: Vec<(Shadow, bool)>,
     /// Host memory that the program has pinned in place, with its size.
     pub registered: BTreeMap<Address, (u64, Site)>,
     ended_handles: FxHashMap<Handle, Site>,
@@ -219,6 +228,11 @@ impl Ledger {
 
     pub fn block_at(&self, address: Address) -> Option<&Block> {
         self.live_at(address).or_else(|| self.ended_at(address))
+    }
+
+    pub fn block_at_mut(&mut self, address: Address) -> Option<&mut Block> {
+        let base = self.block_at(address)?.base;
+        self.live.get_mut(&base).or(self.ended.get_mut(&base))
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Block> {
@@ -291,6 +305,8 @@ impl Ledger {
     pub fn forget_variables(&mut self) {
         if std::mem::take(&mut self.has_variables) {
             self.live.retain(|_, block| block.source != Source::Variable);
+            self.managed.retain(|base| self.live.contains_key(base));
+            self.managed_variables.iter_mut().for_each(|(_, is_entered)| *is_entered = false);
         }
     }
 

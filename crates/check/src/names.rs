@@ -42,8 +42,11 @@ impl Name {
 
 /// The variables in scope in the frames of the user's own code, innermost first.
 fn user_variables(trace: &Trace) -> impl Iterator<Item = Variable> {
-    let is_users =
-        |variable: &Variable| variable.declared.as_ref().is_some_and(|(file, _)| crate::site::is_user_file(file));
+    // nvcc's launch stub has the kernel's line, and parameters with names such as `__cuda_0`.
+    let is_users = |variable: &Variable| {
+        !variable.whole.path.starts_with("__")
+            && variable.declared.as_ref().is_none_or(|(file, _)| crate::site::is_user_file(file))
+    };
     trace.locals(|code| code.source().iter().any(is_user_frame)).filter(is_users)
 }
 

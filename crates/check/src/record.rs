@@ -25,11 +25,32 @@ pub(crate) fn module(ledger: &mut Ledger, op: &Op) {
         Op::RegisterVariable { module, host, name, size, constant, managed: false } => {
             ledger.shadows.insert(host, Shadow { host, size, name: name.into(), module, constant });
         }
+        Op::RegisterVariable { module, host, name, size, constant, managed: true } => {
+            ledger.managed_variables.push((Shadow { host, size, name: name.into(), module, constant }, false));
+        }
         Op::UnloadModule { module } => {
+            ledger.managed_variables.retain(|(variable, _)| variable.module != module);
             ledger.shadows.retain(|_, shadow| shadow.module != module);
             ledger.forget_variables();
         }
         _ => {}
+    }
+}
+
+/// Enters the `__managed__` variables before the first launch, so that the host's use of them can be watched.
+pub(crate) fn managed_variables(case: &Case) {
+    if !matches!(case.call.op, Op::Launch(_)) || !case.checker.may_protect_pages() {
+        return;
+    }
+    let mut ledger = case.ledger();
+    let new = ledger
+        .managed_variables
+        .iter_mut()
+        .filter_map(|(shadow, is_entered)| (!std::mem::replace(is_entered, true)).then_some(shadow.host));
+    let new: Vec<Address> = new.collect();
+    drop(ledger);
+    for found in new.into_iter().filter_map(|host| case.device().symbol(host)) {
+        variable(case, &found.name, found.address, found.size);
     }
 }
 
@@ -68,6 +89,7 @@ pub(crate) fn before(case: &Case, is_sound: bool) -> Pending {
             return primary(number.or_else(current)).unwrap_or(Pending::Nothing);
         }
         Op::Launch(ref launch) => {
+            launch.kernel.iter().for_each(|kernel| _ = case.checker.checks_kernel(&kernel.name));
             let work = Work { call: case.call.id, site: case.site, launch: launched(case, launch).map(Arc::new) };
             let is_node = is_deferred(case, launch.stream);
             case.ledger().add_work(work, is_node);
@@ -108,7 +130,14 @@ fn launched(case: &Case, launch: &Launch) -> Option<Launched> {
                 let alias: Option<Arc<Name>> = name();
                 case.ledger().live_at_mut(value).into_iter().for_each(|block| block.alias.clone_from(&alias));
             }
-        } else if ledger.ended_at(value).is_none() {
+        } else if let Some(block) = ledger.ended_at(value) {
+            let is_nameless = block.source == Source::Carved && block.alias.is_none();
+            drop(ledger);
+            if is_nameless {
+                let alias = name();
+                case.ledger().block_at_mut(value).into_iter().for_each(|block| block.alias.clone_from(&alias));
+            }
+        } else {
             drop(ledger);
             match if value < pages::PAGE { Place::Unknown } else { case.trace.place(value) } {
                 Place::Unknown if is_whole => {}
@@ -212,7 +241,11 @@ fn allocation(case: &Case, allocate: Allocate, outcome: Outcome) {
     if size == 0 || outcome.value == 0 || allocate.stream.is_some_and(|stream| is_deferred(case, stream)) {
         return;
     }
-    let source = if allocate.stream.is_some() { Source::StreamOrdered } else { Source::Allocation };
+    let source = match allocate.stream {
+        Some(_) => Source::StreamOrdered,
+        None if case.call.name == "cuvet_pool_alloc" => Source::Carved,
+        None => Source::Allocation,
+    };
     let home = Home { address: allocate.out, place: case.trace.place(allocate.out) };
     if let Place::Heap(block) = home.place {
         heap::mark(block.start);

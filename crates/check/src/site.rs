@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cuvet_fault::Frame;
-use cuvet_host::{SourceFrame, Stack, demangle};
+use cuvet_host::{SourceFrame, Stack};
 use cuvet_report::Location;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -61,7 +61,8 @@ fn is_library_code(frame: &SourceFrame) -> bool {
 
 pub(crate) fn is_user_file(file: &str) -> bool {
     const ROOTS: [&str; 5] = ["/usr/include/", "/usr/lib/", "/usr/local/cuda", "/usr/local/include/", "/rustc/"];
-    const PARTS: [&str; 9] = [
+    const PARTS: [&str; 10] = [
+        "/cuvet.h",
         "/include/c++/",
         "/lib/gcc/",
         "/.cargo/registry/",
@@ -133,12 +134,19 @@ pub(crate) fn phrase(location: &Location, from: &Location) -> String {
     }
 }
 
-/// A device variable's name as the source spells it, without the function that a shared one belongs to.
+/// A name from PTX as the source spells it.
+pub(crate) fn demangle(ptx_name: &str) -> String {
+    // Separate compilation puts `__nv_static_N_`, N characters that stand for the file, and `_` before a static name.
+    let without_prefix = || {
+        let (length, rest) = ptx_name.strip_prefix("__nv_static_")?.split_once('_')?;
+        rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
+    };
+    cuvet_host::demangle(without_prefix().unwrap_or(ptx_name))
+}
+
+/// A device variable's name, without the function that a shared one belongs to.
 pub(crate) fn variable_name(ptx_name: &str) -> String {
-    // Separate compilation puts a prefix that is unique to the file before a static variable's name.
-    let mangled =
-        ptx_name.find("_Z").filter(|_| ptx_name.starts_with("__nv_static")).map_or(ptx_name, |at| &ptx_name[at..]);
-    let name = demangle(mangled);
+    let name = demangle(ptx_name);
     name.rsplit("::").next().unwrap_or(&name).to_owned()
 }
 

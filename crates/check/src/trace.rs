@@ -1,6 +1,5 @@
 //! Describes each call for `--trace` and for the timeline.
 
-use cuvet_host::demangle;
 use cuvet_ops::{self as ops, Address, Direction, Error, Handle, Op, Outcome, Result, Stream, Target};
 use cuvet_report::{Effect, Operation};
 use parking_lot::Mutex;
@@ -10,6 +9,7 @@ use crate::checker::Case;
 use crate::ledger::Home;
 use crate::names::{self, Name, NameCache};
 use crate::record::argument_words;
+use crate::site::demangle;
 use crate::site::variable_name;
 use crate::text::{bytes, position};
 
@@ -121,6 +121,14 @@ impl Tracer {
         } else if let Some(stream) = op.stream().filter(|&stream| stream != Stream::Legacy) {
             operation.arguments.push(self.stream(stream));
         }
+        match *op {
+            Op::Copy(transfer) => operation.effect = Effect::Copy { bytes: transfer.bytes() },
+            Op::Fill(fill) => {
+                operation.effect = Effect::Fill { bytes: fill.extent.into_iter().fold(1, u64::saturating_mul) }
+            }
+            Op::Free { address, .. } => operation.effect = Effect::Free { address },
+            _ => {}
+        }
         operation
     }
 
@@ -185,7 +193,6 @@ impl Tracer {
             Op::CreateStream { out, .. } => operation.detail = stored(out, self.stream(Stream::Created(Handle(value)))),
             Op::CreateEvent { out, .. } => operation.detail = stored(out, self.event(Handle(value))),
             Op::Free { address, .. } => {
-                operation.effect = Effect::Free { address };
                 if let Some(size) = case.ledger().ended_at(address).map(|block| bytes(block.size)) {
                     operation.detail = t!("{size} freed", "释放了 {size}");
                 }
@@ -193,13 +200,11 @@ impl Tracer {
             Op::Copy(transfer) => {
                 let (size, to, from) = (bytes(transfer.bytes()), &operation.arguments[0], &operation.arguments[1]);
                 operation.detail = t!("{size} from `{from}` to `{to}`", "从 `{from}` 向 `{to}` 复制 {size}");
-                operation.effect = Effect::Copy { bytes: transfer.bytes() };
             }
             Op::Fill(fill) => {
                 let length = fill.extent.iter().product();
                 let (size, to) = (bytes(length), &operation.arguments[0]);
                 operation.detail = t!("{size} of `{to}` set", "设置了 `{to}` 的 {size}");
-                operation.effect = Effect::Fill { bytes: length };
             }
             _ => {}
         }

@@ -45,13 +45,20 @@ impl Symbol {
 
 /// The name as the source spells it, without parameters.
 pub fn demangle(name: &str) -> String {
+    demangle_as(name, cpp_demangle::DemangleOptions::new().no_params())
+}
+
+pub fn demangle_with_parameters(name: &str) -> String {
+    demangle_as(name, cpp_demangle::DemangleOptions::new())
+}
+
+fn demangle_as(name: &str, options: cpp_demangle::DemangleOptions) -> String {
     let is_rust = name.starts_with("_R") || name.len() > 20 && name.as_bytes()[name.len() - 20..].starts_with(b"17h");
     if is_rust && let Ok(symbol) = rustc_demangle::try_demangle(name) {
         return format!("{symbol:#}");
     }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle(&options).ok()).unwrap_or_else(|| name.to_owned())
+    symbol.and_then(|symbol| symbol.demangle(&options.no_return_type()).ok()).unwrap_or_else(|| name.to_owned())
 }
 
 pub(crate) fn map_elf(path: &Path) -> Option<Elf> {

@@ -5,4 +5,5 @@ mod dispatch;
 mod entry;
 mod forward;
 mod life;
+mod pool_hooks;
 mod watch;

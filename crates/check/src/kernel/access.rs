@@ -35,24 +35,21 @@ fn word_out_of_bounds(incident: &Incident, draft: &mut Draft, access: &Access, s
     let (offset, size, length) = (subject.offset(access), subject.object.size, bytes(access.size.into()));
     let held = bytes(size);
     draft.message(if offset < 0 {
-        t!("{kernel} {verb} {length} before the start of {title}", "{kernel} 在 {title} 的起点之前{verb} {length}")
+        t!("{kernel} {verb} before the start of {title}", "{kernel} 在 {title} 的起点之前{verb}")
     } else if matches!(subject.object.kind, ObjectKind::LocalFrame(_)) {
         t!(
-            "{kernel} {verb} {length} past the end of {title}, which hold {held}",
-            "{kernel} 越过 {title}（共 {held}）的末尾{verb} {length}"
+            "{kernel} {verb} past the end of {title}, which hold {held}",
+            "{kernel} 越过 {title}（共 {held}）的末尾{verb}"
         )
     } else {
-        t!(
-            "{kernel} {verb} {length} past the end of {title}, which holds {held}",
-            "{kernel} 越过 {title}（{held}）的末尾{verb} {length}"
-        )
+        t!("{kernel} {verb} past the end of {title}, which holds {held}", "{kernel} 越过 {title}（{held}）的末尾{verb}")
     });
     draft.label(match subject.element_size(access) {
         Some(_) => {
             let element = subject.element(access);
             t!("{who} {verb} {element}", "{who} {verb} {element}")
         }
-        None => t!("{who} {verb} at offset {offset}", "{who} 在偏移 {offset} 处{verb}"),
+        None => t!("{who} {verb} {length} at offset {offset}", "{who} 在偏移 {offset} 处{verb} {length}"),
     });
     subject.illustrate(draft, access);
     if matches!(subject.object.kind, ObjectKind::LocalFrame(_)) {
@@ -210,7 +207,8 @@ pub(super) fn wild(incident: &Incident, access: &Access, parameter: Option<u32>)
         None => (Trace::empty().place(address), None),
     };
     let is_host = !matches!(place, Place::Unknown) || pages::accessible(address, 1, false) == 1;
-    let is_null = argument.is_some_and(|argument| argument.value == 0) || address < 1 << 20 && !is_host;
+    let is_null =
+        argument.is_some_and(|argument| argument.value == 0) || (address as i64).unsigned_abs() < 1 << 20 && !is_host;
     let value = argument.map_or(if is_null { 0 } else { address }, |argument| argument.value);
     let story = match pointer::story(incident.checker, None, value) {
         Story::ByValue(_) if is_host => Story::Unknown,

@@ -71,7 +71,7 @@ pub(super) fn bad_handle(incident: &Incident, what: &str, handle: u64) -> Findin
 
 pub(super) fn bad_child_launch(incident: &Incident, child: &str, grid: [u32; 3], block: [u32; 3]) -> FindingId {
     plain(incident, Kind::InvalidLaunch, |draft, kernel| {
-        let (child, grid, block) = (cuvet_host::demangle(child), position(grid, 1), position(block, 1));
+        let (child, grid, block) = (crate::site::demangle(child), position(grid, 1), position(block, 1));
         draft.message(t!(
             "{kernel} launches `{child}` as <<<{grid}, {block}>>>, which no device can run",
             "{kernel} 以 <<<{grid}, {block}>>> 启动 `{child}`，没有设备能这样运行"

@@ -4,19 +4,21 @@ mod access;
 mod control;
 mod objects;
 mod races;
+mod selection;
 mod surface;
 mod uninitialised;
 
 use cuvet_fault::{Actor, Cause, Fault};
-use cuvet_host::demangle;
 use cuvet_ops::CallId;
 use cuvet_report::{FindingId, Gap, Location, Role};
 
+pub(crate) use self::selection::Selection;
 use crate::checker::Checker;
 use crate::draft::Draft;
 use crate::findings;
 use crate::ledger::{Launched, Work};
 use crate::site;
+use crate::site::demangle;
 use crate::text::position;
 
 /// One fault, with the call whose work met it.
@@ -29,7 +31,12 @@ struct Incident<'a> {
 pub(crate) fn report(checker: &Checker, call: CallId, faults: &[Fault]) {
     let work = checker.ledger.lock().work(call).cloned();
     let mut first_error = None;
-    for fault in faults {
+    let is_wanted = |fault: &&Fault| {
+        let kernel = fault.actor.stack.last().map(|frame| frame.function.as_str());
+        matches!(fault.cause, Cause::Unsupported { .. } | Cause::Interrupted)
+            || kernel.is_none_or(|kernel| checker.checks_kernel(kernel))
+    };
+    for fault in faults.iter().filter(is_wanted) {
         let incident = Incident { checker, fault, work: work.as_ref() };
         let Some(finding) = incident.report() else { continue };
         if fault.cause.hardware_error().is_some() {
@@ -44,7 +51,7 @@ pub(crate) fn report(checker: &Checker, call: CallId, faults: &[Fault]) {
         let mut ledger = checker.ledger.lock();
         for argument in &launch.arguments {
             ledger
-                .live_at_mut(argument.value)
+                .block_at_mut(argument.value)
                 .into_iter()
                 .for_each(|block| _ = block.unwritten_by.get_or_insert(finding));
         }

@@ -1,14 +1,14 @@
 //! How a report names the object that a kernel accessed.
 
-use cuvet_fault::{Access, AccessKind, Object, ObjectKind};
-use cuvet_host::{Trace, demangle};
+use cuvet_fault::{Access, AccessKind, Cause, Object, ObjectKind};
+use cuvet_host::Trace;
 use cuvet_report::{Picture, Role, Space};
 
 use super::Incident;
 use crate::draft::Draft;
 use crate::ledger::{Block, Source};
 use crate::names::{Element, Name};
-use crate::site::{self, variable_name};
+use crate::site::{self, demangle, variable_name};
 
 pub(super) struct Subject<'a> {
     pub object: &'a Object,
@@ -29,7 +29,10 @@ pub(super) fn verb(kind: AccessKind) -> String {
 impl<'a> Subject<'a> {
     pub fn of(incident: &Incident, object: &'a Object) -> Subject<'a> {
         let is_allocation = matches!(object.kind, ObjectKind::Allocation { .. });
-        let block = incident.checker.ledger.lock().block_at(object.base).filter(|_| is_allocation).cloned();
+        let as_met = |block: &Block| {
+            if matches!(incident.fault.cause, Cause::UseAfterFree { .. }) { block.clone() } else { block.as_if_live() }
+        };
+        let block = incident.checker.ledger.lock().block_at(object.base).filter(|_| is_allocation).map(as_met);
         let name = match &object.kind {
             ObjectKind::GlobalVariable(name) | ObjectKind::ConstVariable(name) => {
                 Some(Name { path: variable_name(name), element: declared_element(incident, name) })

@@ -46,7 +46,7 @@ pub(super) fn report(
 
 fn word(incident: &Incident, draft: &mut Draft, access: &Access, object: &Object, used: &Use, written: Written) {
     let subject = Subject::of(incident, object);
-    let outermost = incident.fault.actor.stack.last().map(|frame| cuvet_host::demangle(&frame.function));
+    let outermost = incident.fault.actor.stack.last().map(|frame| crate::site::demangle(&frame.function));
     let kernel = outermost.map_or_else(|| incident.kernel(), |name| site::kernel_title(&name));
     let (title, element, who) = (&subject.title, subject.element(access), who(&incident.fault.actor));
     let (effect, stack) = match used {

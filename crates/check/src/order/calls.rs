@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use cuvet_host::pages::PAGE;
 use cuvet_ops::{
     self as ops, Address, Handle, Launch, MemoryKind, Op, Outcome, Pitched, Release, Result, Stream, Target,
 };
@@ -108,16 +109,12 @@ fn target(case: &Case, place: ops::Place, extent: [u64; 3], action: Action) -> (
         let is_registered = ledger.is_registered(linear.start());
         return (is_registered.then_some(MemoryKind::Pinned), None);
     };
-    let can_fence = block.is_host_visible() && block.source == Source::Allocation;
-    (
-        Some(block.kind),
-        Some(Operand { object: block.base..block.limit(), action, ranges: rows(linear, extent), can_fence }),
-    )
+    (Some(block.kind), Some(Operand { ranges: rows(linear, extent), ..whole(block, action) }))
 }
 
 fn whole(block: &crate::ledger::Block, action: Action) -> Operand {
     let object = block.base..block.limit();
-    let can_fence = block.is_host_visible() && block.source == Source::Allocation;
+    let can_fence = block.is_host_visible() && block.source != Source::StreamOrdered && block.base.is_multiple_of(PAGE);
     Operand { ranges: smallvec![object.clone()], object, action, can_fence }
 }
 
@@ -158,7 +155,9 @@ pub(crate) fn before(case: &Case) -> Option<Queued> {
             fill.stream
         }
         Op::Launch(ref launch) => {
-            targets = launch_targets(&case.ledger(), launch);
+            if launch.kernel.as_ref().is_some_and(|kernel| checker.checks_kernel(&kernel.name)) {
+                targets = launch_targets(&case.ledger(), launch);
+            }
             launch.stream
         }
         Op::Free { address, release } => return before_free(case, address, release),
@@ -181,6 +180,11 @@ fn enqueue(case: &Case, stream: Stream, targets: SmallVec<[Operand; 2]>, host_wa
     if stream != Stream::Legacy {
         order.has_streams.store(true, Relaxed);
     }
+    let kernel = if let Op::Launch(launch) = &case.call.op {
+        launch.kernel.clone().filter(|kernel| case.checker.checks_kernel(&kernel.name))
+    } else {
+        None
+    };
     let (key, has_streams) = (key(case, stream), order.has_streams.load(Relaxed));
     let mut state = order.state.lock();
     state.latest_call = state.latest_call.max(case.call.id);
@@ -189,7 +193,6 @@ fn enqueue(case: &Case, stream: Stream, targets: SmallVec<[Operand; 2]>, host_wa
         return None;
     }
     let (tick, after) = state.clocks.enqueue(key);
-    let kernel = if let Op::Launch(launch) = &case.call.op { launch.kernel.clone() } else { None };
     let fenced: Vec<Address> =
         targets.iter().filter(|target| target.can_fence).map(|target| target.object.start).collect();
     // With one stream and nothing that the host can touch, only work that outlasts the call can ever be in a race.
@@ -307,8 +310,11 @@ fn synchronisation(case: &Case, outcome: Outcome) {
             return live(stream).into_iter().for_each(|key| lock().clocks.stream_waits(key, event));
         }
         Op::Allocate(_) => return lock().history.forget(outcome.value),
-        Op::Free { address, release: Release::Device | Release::Pinned } => return lock().history.forget(address),
-        Op::Free { address, release: Release::Async(_) } => return lock().history.forget(address),
+        Op::Free { address, .. } => {
+            let mut state = lock();
+            state.freed.push_back((case.call.id, address));
+            return state.forget_freed();
+        }
         // A host function may use what came before it, and may tell the program's threads that it has run.
         Op::Synchronize(Target::Stream(stream)) | Op::Query(Target::Stream(stream)) | Op::HostFunction { stream } => {
             live(stream).into_iter().for_each(|key| lock().clocks.host_waits_for_stream(key));

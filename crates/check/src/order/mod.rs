@@ -10,12 +10,12 @@ mod history;
 pub(crate) mod host;
 mod wording;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cuvet_fault::{AccessKind, Touched};
-use cuvet_ops::{Address, CallId};
+use cuvet_ops::{Address, CallId, Op};
 use parking_lot::Mutex;
 
 pub(crate) use self::calls::{after, before, passed_through};
@@ -48,6 +48,8 @@ struct State {
     touches: Vec<Touch>,
     /// The work that the host may have waited for by polling a flag.
     polled: Clock,
+    /// Freed blocks whose history a launch that is still running may need, with the call that freed each.
+    freed: VecDeque<(CallId, Address)>,
     latest_call: CallId,
     steps: u32,
 }
@@ -66,6 +68,14 @@ impl State {
         conflicts
     }
 
+    fn forget_freed(&mut self) {
+        let oldest = self.running.keys().next();
+        while let Some(&(_, base)) = self.freed.front().filter(|(call, _)| oldest.is_none_or(|oldest| call < oldest)) {
+            self.history.forget(base);
+            self.freed.pop_front();
+        }
+    }
+
     fn host_has_waited(&mut self) {
         self.fences.release(&self.clocks.host);
     }
@@ -74,6 +84,13 @@ impl State {
 impl Order {
     pub fn wants_footprint(&self, call: CallId) -> bool {
         self.state.lock().running.contains_key(&call)
+    }
+
+    pub fn module_changed(&self, op: &Op) {
+        // A module's managed variables go with it.
+        if matches!(op, Op::UnloadModule { .. }) && self.has_fenced.load(Relaxed) {
+            self.state.lock().fences.remove_all();
+        }
     }
 
     /// In a fork's child the lock may be held for ever, and then the pages stay as they are.
@@ -113,14 +130,13 @@ pub(crate) fn footprint(checker: &Checker, call: CallId, touched: Vec<Touched>) 
             (AccessKind::Read, _) => Action::Read,
             (AccessKind::Write, _) => Action::Write,
         };
-        if ledger.ended_at(base).is_none() {
-            uses.push((base, Use { by: stamp.clone(), action, ranges: ranges.into(), code: stack }));
-        }
+        uses.push((base, Use { by: stamp.clone(), action, ranges: ranges.into(), code: stack }));
     }
     drop(ledger);
     let conflicts = state.add(uses);
     state.running.remove(&call);
     let trespasses = host::judge(&mut state);
+    state.forget_freed();
     drop(state);
     conflicts.iter().for_each(|conflict| wording::between_streams(checker, conflict));
     trespasses.iter().for_each(|trespass| wording::with_host(checker, trespass));

@@ -1,6 +1,5 @@
 //! Words the races between streams, and between a stream and the host.
 
-use cuvet_host::demangle;
 use cuvet_ops::{Address, Stream};
 use cuvet_report::{FindingId, Kind, Role};
 
@@ -11,6 +10,7 @@ use crate::draft::Draft;
 use crate::ledger::Block;
 use crate::names::Name;
 use crate::site;
+use crate::site::demangle;
 use crate::text::{self, number};
 
 /// "`fill`" for a launch, and the call's name for anything else.
@@ -29,7 +29,7 @@ fn verb(action: Action) -> String {
 }
 
 fn subject(checker: &Checker, base: Address) -> (Option<Block>, Option<Name>, String) {
-    let block = checker.ledger.lock().block_at(base).cloned();
+    let block = checker.ledger.lock().block_at(base).map(Block::as_if_live);
     let name = block.as_ref().and_then(|block| block.name(None));
     let title =
         block.as_ref().map_or(t!("a device variable", "一个设备变量"), |block| block.title(name.as_ref()));
@@ -46,7 +46,7 @@ fn relate_code(draft: &mut Draft, used: &Use) {
 }
 
 fn blame(checker: &Checker, base: Address, finding: FindingId) {
-    checker.ledger.lock().live_at_mut(base).into_iter().for_each(|block| block.raced_in = Some(finding));
+    checker.ledger.lock().block_at_mut(base).into_iter().for_each(|block| block.raced_in = Some(finding));
 }
 
 pub(super) fn between_streams(checker: &Checker, conflict: &Conflict) {

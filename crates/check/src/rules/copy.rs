@@ -31,7 +31,7 @@ fn linear_ends(transfer: &Transfer) -> impl Iterator<Item = (Pitched, Span, Opti
     let [to_side, from_side] = declared_sides(transfer.direction);
     [(transfer.to, true, to_side), (transfer.from, false, from_side)].into_iter().filter_map(|(end, write, side)| {
         let ops::Place::Linear(rows) = end else { return None };
-        Some((rows, Span { start: rows.start(), length: rows.span(transfer.extent), write }, side))
+        Some((rows, Span::of(&rows, transfer.extent, write), side))
     })
 }
 
@@ -58,7 +58,7 @@ pub(super) fn guard(case: &Case, transfer: &Transfer) -> Option<Objection> {
 }
 
 pub(super) fn guard_fill(case: &Case, fill: &Fill) -> Option<Objection> {
-    let span = Span { start: fill.to.start(), length: fill.to.span(fill.extent), write: true };
+    let span = Span::of(&fill.to, fill.extent, true);
     if span.length == 0 || has_short_pitch(&fill.to, fill.extent) {
         return None;
     }

@@ -114,6 +114,14 @@ pub(super) fn handle(case: &Case) -> Option<FindingId> {
             draft.help(t!("destroy it once, after its last use", "请在最后一次使用之后销毁它，并且只销毁一次"));
             return;
         }
+        if call.contains("Elapsed") {
+            draft.message(t!("{call} is given an event that has no time", "{call} 收到的事件没有时间记录"));
+            draft.help(t!(
+                "pass both events to cudaEventRecord first, and create them without cudaEventDisableTiming",
+                "请先对两个事件都调用 cudaEventRecord，并且创建时不要使用 cudaEventDisableTiming"
+            ));
+            return;
+        }
         let nouns: Vec<_> = handles(&case.call.op).map(|(_, is_stream)| noun(is_stream)).collect();
         let noun = nouns.join(&t!(" or ", "或"));
         draft.message(t!(
@@ -149,10 +157,6 @@ pub(super) fn general(case: &Case, error: Error) -> Option<FindingId> {
             Error::NOT_INITIALIZED => t!(
                 "call cuInit(0) first; a child made by fork cannot use its parent's CUDA",
                 "请先调用 cuInit(0)；fork 出的子进程不能使用父进程的 CUDA"
-            ),
-            Error::INVALID_HANDLE if call.contains("Elapsed") => t!(
-                "record both events first, and create them with timing enabled",
-                "请先记录这两个事件，并且创建时不要禁用计时"
             ),
             _ => t!("`cuvet explain {name}` lists the usual causes", "`cuvet explain {name}` 会列出常见原因"),
         });

@@ -15,11 +15,13 @@ use crate::text::{bytes, elements};
 pub(super) fn guard(case: &Case, address: Address, release: Release) -> Option<Objection> {
     let ledger = case.ledger();
     let block = ledger.block_at(address)?;
-    let fits = match release {
-        Release::Pinned => block.kind == MemoryKind::Pinned,
+    let fits = match (block.source, release) {
+        (Source::Carved, _) => case.call.name == release_call(block),
+        (Source::Mapping | Source::Variable, _) => false,
+        (_, Release::Pinned) => block.kind == MemoryKind::Pinned,
         // Whether managed memory can be freed in stream order is for the device to say.
-        Release::Device | Release::Async(_) => block.kind != MemoryKind::Pinned,
-    } && matches!(block.source, Source::Allocation | Source::StreamOrdered);
+        (_, Release::Device | Release::Async(_)) => block.kind != MemoryKind::Pinned,
+    };
     let is_sound = block.end.is_none() && block.base == address && fits;
     if is_sound && case.call.api == Api::Runtime {
         return None;
@@ -40,7 +42,7 @@ pub(super) fn guard(case: &Case, address: Address, release: Release) -> Option<O
             case.report((Kind::InvalidFree, "variable"), |draft| variable(case, draft, &block))
         }
         None if !fits => {
-            case.report((Kind::MismatchedFree, ""), |draft| mismatched(draft, case.site, case.trace, &block))
+            case.report((Kind::MismatchedFree, ""), |draft| mismatched(draft, case.call.name, case.trace, &block))
         }
         None => case.report((Kind::InvalidFree, "moved"), |draft| moved(case, draft, &block, address)),
     };
@@ -84,7 +86,8 @@ pub(super) fn explain(case: &Case, address: Address) -> FindingId {
 pub(super) fn explain_unregister(case: &Case, address: Address) -> FindingId {
     let block = case.ledger().live_at(address).cloned();
     if let Some(block) = block {
-        let finding = case.report((Kind::MismatchedFree, ""), |draft| mismatched(draft, case.site, case.trace, &block));
+        let finding =
+            case.report((Kind::MismatchedFree, ""), |draft| mismatched(draft, case.call.name, case.trace, &block));
         lose(case.checker, &block, finding);
         return finding;
     }
@@ -105,11 +108,10 @@ pub(super) fn explain_unregister(case: &Case, address: Address) -> FindingId {
 pub(crate) fn by_host_allocator(checker: &Checker, address: Address) -> bool {
     let Some(block) = checker.ledger.lock().live_at(address).cloned() else { return false };
     let trace = Trace::capture();
-    let stack = trace.stack();
-    let is_delete = stack.source().first().is_some_and(|frame| frame.function.starts_with("operator delete"));
-    let site = Site { call: if is_delete { "delete" } else { "free" }, stack };
-    let finding =
-        checker.findings.at_call((Kind::MismatchedFree, "host"), site, |draft| mismatched(draft, site, &trace, &block));
+    let site = Site { call: "free", stack: trace.stack() };
+    let finding = checker.findings.at_call((Kind::MismatchedFree, "host"), site, |draft| {
+        mismatched(draft, &t!("free or delete", "free 或 delete"), &trace, &block)
+    });
     lose(checker, &block, finding);
     true
 }
@@ -118,6 +120,7 @@ pub(crate) fn by_host_allocator(checker: &Checker, address: Address) -> bool {
 pub(super) fn release_call(block: &Block) -> &'static str {
     match (block.source, block.kind, block.allocated.call.starts_with("cuda")) {
         (Source::Mapping, ..) => "cuMemUnmap",
+        (Source::Carved, ..) => "cuvet_pool_free",
         (Source::StreamOrdered, _, true) => "cudaFreeAsync",
         (Source::StreamOrdered, _, false) => "cuMemFreeAsync",
         (_, MemoryKind::Pinned, true) => "cudaFreeHost",
@@ -127,10 +130,9 @@ pub(super) fn release_call(block: &Block) -> &'static str {
     }
 }
 
-fn mismatched(draft: &mut Draft, site: Site, trace: &Trace, block: &Block) {
+fn mismatched(draft: &mut Draft, call: &str, trace: &Trace, block: &Block) {
     let name = block.name(Some(trace));
-    let (call, title, allocator, right) =
-        (site.call, block.title(name.as_ref()), block.allocated.call, release_call(block));
+    let (title, allocator, right) = (block.title(name.as_ref()), block.allocated.call, release_call(block));
     draft.message(t!(
         "{call} is given {title}, which {allocator} allocated",
         "{call} 收到的 {title} 是由 {allocator} 分配的"
@@ -186,6 +188,11 @@ fn twice(case: &Case, draft: &mut Draft, block: &Block, first: Site) {
             "a copy of the object freed the same pointer: delete its copy constructor and assignment, or pass it by reference \
              (a kernel argument is a copy too)",
             "对象的一个副本释放了同一个指针：请删除它的拷贝构造函数和赋值运算符，或者按引用传递（核函数的实参也是副本）"
+        )
+    } else if case.site == first {
+        t!(
+            "this call runs more than once for one allocation: move it out of the loop, or allocate anew in each round",
+            "这个调用对同一次分配执行了不止一次：请把它移出循环，或者每一轮都重新分配"
         )
     } else if let (Some(one), Some(other)) = (holders.next(), holders.next()) {
         t!("`{one}` and `{other}` hold the same pointer: free it through only one of them", "`{one}` 和 `{other}` 是同一个指针：只能通过其中一个释放")

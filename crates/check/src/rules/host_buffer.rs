@@ -1,7 +1,7 @@
 //! The end of a copy that is ordinary host memory: is it there, and is it long enough?
 
 use cuvet_host::{Extent, Part, Place, Shape, heap, pages};
-use cuvet_ops::Address;
+use cuvet_ops::{Address, Pitched};
 use cuvet_report::{Kind, Picture, Role, Space};
 
 use super::sizes::Overrun;
@@ -17,9 +17,16 @@ pub(super) struct Span {
     pub start: Address,
     pub length: u64,
     pub write: bool,
+    /// For rows with gaps between them: the width of one, and the distance from each to the next.
+    pub rows: Option<(u64, u64)>,
 }
 
 impl Span {
+    pub fn of(rows: &Pitched, extent: [u64; 3], write: bool) -> Span {
+        let gaps = (extent[1] > 1 && rows.row_pitch > extent[0]).then_some((extent[0], rows.row_pitch));
+        Span { start: rows.start(), length: rows.span(extent), write, rows: gaps }
+    }
+
     pub fn end(&self) -> Address {
         self.start.saturating_add(self.length)
     }
@@ -196,6 +203,13 @@ fn overflow(case: &Case, draft: &mut Draft, span: Span, place: &Place, extent: E
         draft.help(t!(
             "make the buffer at least {length} long, or copy less",
             "请把缓冲区加大到至少 {length}，或者少复制一些"
+        ));
+    }
+    if let Some((width, pitch)) = span.rows {
+        let (width, pitch) = (bytes(width), bytes(pitch));
+        draft.help(t!(
+            "the call steps {pitch} from row to row here, for rows of {width}: a plain host array's pitch is its own row's size, not the device's",
+            "这里每行 {width}，行距却是 {pitch}：普通主机数组的行距是它自己一行的大小，而不是设备端的行距"
         ));
     }
     let victim = case.ledger().housed_in(extent.end, span.end() - extent.end).find(|_| span.write).cloned();

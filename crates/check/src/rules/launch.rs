@@ -1,10 +1,10 @@
 //! Launches that the device turns down.
 
-use cuvet_host::demangle;
 use cuvet_ops::{Api, Error, Launch, limits};
 use cuvet_report::{FindingId, Kind};
 
 use crate::checker::Case;
+use crate::site::demangle;
 use crate::text::{bytes, number, position};
 
 struct Reason {

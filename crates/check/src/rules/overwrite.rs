@@ -25,7 +25,7 @@ pub(crate) struct Watch {
 
 pub(crate) fn watch(case: &Case) -> Option<Watch> {
     let Op::Copy(ops::Transfer { to: ops::Place::Linear(to), extent, stream, .. }) = case.call.op else { return None };
-    let span = Span { start: to.start(), length: to.span(extent), write: true };
+    let span = Span::of(&to, extent, true);
     let mut blocks: Vec<Block> = case.ledger().housed_in(span.start, span.length).cloned().collect();
     blocks.retain(|block| span.length > 0 && host_buffer::is_at_home(case, block) && is_still_a_pointer(case, block));
     if blocks.is_empty() || stream == Stream::GraphNode {

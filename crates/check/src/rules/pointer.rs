@@ -256,6 +256,14 @@ fn word_value(case: &Case, draft: &mut Draft, story: &Story, value: Address, rol
             "{call} 收到的是 `{name}` 在主机上的地址，它不是设备指针"
         ));
         draft.label(t!("{role} is a symbol, not a pointer", "{role}是符号，不是指针"));
+    } else if let Story::AddressOfPointer(block) = story {
+        let part = block.home.and_then(|home| home.part(Some(case.trace))).filter(|part| part.ty.is_pointer());
+        let address = part.map_or(t!("a host address", "一个主机地址"), |part| format!("`&{}`", part.path));
+        draft.message(t!(
+            "{call} is given {address}, which is the address of a device pointer and not the pointer",
+            "{call} 收到的是 {address}，它是设备指针的地址，而不是指针本身"
+        ));
+        draft.label(t!("{role} is an address on the host", "{role}是主机上的地址"));
     } else if value < pages::PAGE {
         draft.message(t!("{call} is given a null device pointer", "{call} 收到了空的设备指针"));
         let offset = number(value);

@@ -82,11 +82,11 @@ impl Overrun<'_> {
                 "8 bytes is the size of a pointer: was it allocated with `sizeof` of a pointer in place of the array's size?",
                 "8 字节正好是一个指针的大小：分配时是否对指针而不是数组用了 `sizeof`？"
             ),
-            (Some(Element { name, size: each }), None, Some(ratio)) if each.is_multiple_of(ratio) => {
-                let (count, allowed) = (elements(length / each, name), bytes(each / ratio));
+            (Some(Element { name, size: 8 }), None, Some(2)) => {
+                let (held, count) = (elements(size / 8, name), elements(length / 8, name));
                 t!(
-                    "the allocation allows {allowed} for each of {count}, but sizeof({name}) is {each}",
-                    "分配时给 {count} 中的每一个只留了 {allowed}，而 sizeof({name}) 是 {each}"
+                    "{title} has room for {held}, not {count}: was it sized with the `sizeof` of a 4-byte type?",
+                    "{title} 只能容纳 {held}，而不是 {count}：分配时是否用了 4 字节类型的 `sizeof`？"
                 )
             }
             (Some(Element { name, size: each }), None, _) => {

@@ -1,6 +1,7 @@
 //! The blocks of memory that the program holds: allocating, finding and releasing them.
 
 mod array;
+mod carved;
 mod pool;
 mod sharing;
 mod transfer;
@@ -52,6 +53,8 @@ pub(crate) enum Source {
     /// An allocation node. The address lasts, and each launch of the graph gives it bytes anew.
     Graph,
     Mapped,
+    /// Part of another block, which the program's pool allocator has declared.
+    Carved,
     /// Another process's.
     Imported,
 }

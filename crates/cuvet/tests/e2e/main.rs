@@ -12,6 +12,7 @@ mod gating;
 mod install;
 mod instructions;
 mod manual;
+mod scenarios;
 mod sources;
 mod support;
 mod terminal;

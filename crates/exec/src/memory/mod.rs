@@ -1,6 +1,7 @@
 //! The device's address space: what lies where, and for how long.
 
 pub(crate) mod addresses;
+mod alias;
 pub(crate) mod buffer;
 pub(crate) mod origins;
 mod region;

@@ -68,7 +68,10 @@ pub(super) fn describe(ty: Die, size: u64) -> Option<Type> {
 fn name(ty: Die, depth: u32) -> String {
     let inner = || ty.target().filter(|_| depth < DEEPEST).map_or("void".to_owned(), |target| name(target, depth + 1));
     match (ty.name(), ty.tag()) {
-        (Some(name), _) => plain_integer(&name).to_owned(),
+        (Some(name), _) => match name.split_once(", std::allocator<") {
+            Some((container, _)) if container.matches('<').count() == 1 => format!("{container}>"),
+            _ => plain_integer(&name).to_owned(),
+        },
         (None, gimli::DW_TAG_pointer_type) => inner() + "*",
         (None, gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type) => inner() + "&",
         (None, gimli::DW_TAG_array_type) => inner() + "[]",

@@ -1,5 +1,6 @@
 //! The shim's life inside the program: its start, the libraries that arrive, faults, forks and the end.
 
+mod children;
 mod heap;
 mod io;
 mod runtimes;
@@ -46,6 +47,8 @@ fn start() {
     if watch::connect().is_none() {
         return;
     }
+    let libraries = watch::reporter().and_then(|reporter| reporter.settings().libraries.as_ref());
+    libraries.and_then(|folder| children::remember(folder.as_os_str().as_encoded_bytes()));
     io::resolve_all();
     signals::observe();
     // SAFETY: the handlers are functions of this library, which is never unloaded.
