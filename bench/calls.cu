@@ -32,7 +32,7 @@ static void copies(long count) {
   OK(cudaFree(device));
 }
 
-static void threads(long count) {
+static void on_threads(long count, bool with_kernel) {
   std::vector<std::thread> all;
   for (long thread = 0; thread < 64; thread++) {
     all.emplace_back([=] {
@@ -40,12 +40,16 @@ static void threads(long count) {
         long* device;
         OK(cudaMalloc(&device, 256));
         EXPECT(round_trip(device, i) == i);
+        if (with_kernel) increment<<<1, 1>>>(device);
         OK(cudaFree(device));
       }
     });
   }
   for (std::thread& thread : all) thread.join();
 }
+
+static void threads(long count) { on_threads(count, false); }
+static void launching_threads(long count) { on_threads(count, true); }
 
 static void live_allocations(long count) {
   std::vector<long*> all(count);
@@ -79,7 +83,7 @@ static void sparse(long count) {
 
 int main(int argc, char** argv) {
   const struct { std::string name; void (*run)(long); } cases[] = {
-      {"system_calls", system_calls}, {"copies", copies}, {"threads", threads},
+      {"system_calls", system_calls}, {"copies", copies}, {"threads", threads}, {"launching_threads", launching_threads},
       {"live_allocations", live_allocations}, {"launches", launches}, {"sparse", sparse}};
   OK(cudaFree(nullptr));
   for (const auto& candidate : cases) {

@@ -189,20 +189,25 @@ impl Cpu {
     /// Puts work on a stream that is not capturing. What is quick, and need not wait, is done at once.
     pub(crate) fn submit(&'static self, stream: &Stream, mut action: Action) -> Result<()> {
         let context = &stream.context;
-        let (end, immediate) = context.schedule.take_turn(&stream.lane, |mut turn| {
+        let end = context.schedule.take_turn(&stream.lane, |mut turn| {
             let end = turn.end();
             action.join_events(&end, &mut |point| turn.after.push(point));
-            if action.is_quick() && turn.has_come() {
-                return Ok((end, Some((turn, action))));
-            }
+            let Some(turn) = self.run_if_quick(context, turn, &action) else { return Ok(end) };
             let context = context.clone();
-            turn.defer(Box::new(move || self.run_guarded(&context, &action))).map(|()| (end, None))
+            turn.defer(Box::new(move || self.run_guarded(&context, &action))).map(|()| end)
         })?;
-        match immediate {
-            Some((_turn, action)) => self.run(context, &action),
-            None => self.streams.activity.wait_for([end.earlier(MOST_PENDING)]),
-        }
+        self.streams.activity.wait_for([end.earlier(MOST_PENDING)]);
         Ok(())
+    }
+
+    /// Gives the turn back unless it was used. This runs under the schedule's lock, so other threads never see quick
+    /// work pending: they would queue up behind it, and from then on each call would cost a switch of threads.
+    fn run_if_quick(&self, context: &Context, turn: Turn, action: &Action) -> Option<Turn> {
+        if !(action.is_quick() && turn.has_come()) {
+            return Some(turn);
+        }
+        self.run(context, action);
+        None
     }
 
     fn run_guarded(&self, context: &Context, action: &Action) {
@@ -215,9 +220,11 @@ impl Cpu {
 
     /// Waits for the stream to come to this work, and does it on the calling thread.
     pub(crate) fn run_in_order(&self, stream: &Stream, action: &Action) {
-        let turn = stream.context.schedule.take_turn(&stream.lane, |turn| turn);
-        self.streams.activity.wait_for(turn.after.iter().cloned());
-        self.run(&stream.context, action);
+        let context = &stream.context;
+        if let Some(turn) = context.schedule.take_turn(&stream.lane, |turn| self.run_if_quick(context, turn, action)) {
+            self.streams.activity.wait_for(turn.after.iter().cloned());
+            self.run(context, action);
+        }
     }
 
     /// As [`Cpu::run_in_order`], for a call that is known to wait.

@@ -1,6 +1,6 @@
 //! A queue of jobs that run in order, each on the caller's thread or on the queue's worker.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -22,8 +22,6 @@ pub(crate) struct Queue {
     issued: AtomicU64,
     completed: AtomicU64,
     state: Mutex<State>,
-    /// Wakes those who wait for a job to end.
-    progress: Condvar,
     /// Wakes the worker.
     arrival: Condvar,
 }
@@ -32,8 +30,8 @@ pub(crate) struct Queue {
 struct State {
     jobs: VecDeque<(Turn, Box<dyn FnOnce() + Send>)>,
     has_worker: bool,
-    /// The first job that someone waits for, so that the end of an earlier one wakes nobody.
-    awaited: Option<u64>,
+    /// Each job that threads wait for has its own signal, so that its end wakes no others.
+    awaited: BTreeMap<u64, Arc<Condvar>>,
 }
 
 /// The end of one job.
@@ -59,10 +57,10 @@ impl Point {
         }
         let mut state = self.queue.state.lock();
         while !self.is_reached() {
-            state.awaited = Some(state.awaited.map_or(self.job, |job| job.min(self.job)));
+            let ended = state.awaited.entry(self.job).or_default().clone();
             match deadline {
-                None => self.queue.progress.wait(&mut state),
-                Some(deadline) if self.queue.progress.wait_until(&mut state, deadline).timed_out() => return false,
+                None => ended.wait(&mut state),
+                Some(deadline) if ended.wait_until(&mut state, deadline).timed_out() => return false,
                 Some(_) => {}
             }
         }
@@ -120,9 +118,9 @@ impl Drop for Turn {
         let Point { queue, job } = &self.end;
         let mut state = queue.state.lock();
         queue.completed.store(*job, Release);
-        if state.awaited.take_if(|awaited| *awaited <= *job).is_some() {
+        if let Some(ended) = state.awaited.remove(job) {
             drop(state);
-            queue.progress.notify_all();
+            ended.notify_all();
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::memory::{CopyPlan, FillPlan};
 use crate::{Context, Cpu};
 
 /// A copy or fill of up to this many bytes costs less than waking a worker.
-const QUICK_BYTES: u64 = 256 << 10;
+const QUICK_BYTES: u64 = 64 << 10;
 
 thread_local!(static IN_HOST_FUNCTION: Cell<bool> = const { Cell::new(false) });
 

@@ -141,7 +141,7 @@ fn machine_code_runs_only_with_line_info() {
 #[test]
 fn a_light_load_is_carried() {
     let program = build("bench/calls.cu", &[]);
-    for case in [["threads", "2000"], ["live_allocations", "2000"], ["launches", "2000"], ["sparse", "10"]] {
+    for case in [["launching_threads", "2000"], ["live_allocations", "2000"], ["launches", "2000"], ["sparse", "10"]] {
         program.run().args(case).finish().assert_clean("ok");
     }
 }
