@@ -267,6 +267,10 @@ impl Observer for Checker {
         order::footprint(self, call, touched);
     }
 
+    fn graph_ran(&self, nodes: Vec<cuvet_ops::NodeRun>) {
+        order::graphs::compare(self, nodes);
+    }
+
     fn while_running(&self, kernel: &str, run: &mut dyn FnMut()) {
         let _shown = self.reporter.running_kernel(kernel);
         run();

@@ -94,9 +94,11 @@ pub(crate) fn before(case: &Case, is_sound: bool) -> Pending {
             let is_node = is_deferred(case, launch.stream);
             case.ledger().add_work(work, is_node);
         }
+        Op::Copy(ops::Transfer { stream, .. }) | Op::Fill(ops::Fill { stream, .. }) if is_deferred(case, stream) => {
+            case.ledger().add_work(Work { call: case.call.id, site: case.site, launch: None }, true);
+        }
         Op::Copy(transfer) if transfer.direction != ops::Direction::HostToDevice => {
-            let is_node = is_deferred(case, transfer.stream);
-            case.ledger().add_work(Work { call: case.call.id, site: case.site, launch: None }, is_node);
+            case.ledger().add_work(Work { call: case.call.id, site: case.site, launch: None }, false);
         }
         _ => {}
     }

@@ -61,7 +61,7 @@ impl Cpu {
     pub fn prepare(&self, call: &Call) -> Result<Work> {
         let action = match call.op {
             Op::Copy(ref transfer) => Action::Copy(self.plan_copy(call, transfer)?),
-            Op::Fill(ref fill) => Action::Fill(self.plan_fill(fill)?),
+            Op::Fill(ref fill) => Action::Fill(self.plan_fill(call, fill)?),
             Op::Launch(ref launch) => Action::Launch(self.plan_launch(call, launch)?),
             Op::RecordEvent { event, .. } => Action::Record(self.streams.events.get(event)?),
             Op::WaitEvent { event, .. } => Action::Wait(self.streams.events.get(event)?),

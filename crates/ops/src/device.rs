@@ -49,6 +49,16 @@ pub struct Extent {
     pub kind: MemoryKind,
 }
 
+/// What one node of a graph accessed.
+#[derive(Clone, Debug)]
+pub struct NodeRun {
+    /// The call that gave it a launch, a copy or a fill.
+    pub call: Option<CallId>,
+    /// The earlier nodes that it waits for, by index.
+    pub after: Vec<usize>,
+    pub touched: Vec<Touched>,
+}
+
 /// Hears, on any thread, what a device learns as work runs.
 pub trait Observer: Send + Sync {
     /// The work of `call` met these faults. They arrive before any wait for that work returns. A call that made a
@@ -68,6 +78,9 @@ pub trait Observer: Send + Sync {
 
     /// The launch has ended, and accessed these bytes. They arrive before any wait for it returns.
     fn footprint(&self, _call: CallId, _touched: Vec<Touched>) {}
+
+    /// A graph in which some nodes are not ordered has run, for the first time with these parameters.
+    fn graph_ran(&self, _nodes: Vec<NodeRun>) {}
 
     /// Surrounds the run of a kernel, on the thread that runs it. It must call `run`.
     fn while_running(&self, _kernel: &str, run: &mut dyn FnMut()) {

@@ -9,7 +9,7 @@ mod launch;
 mod op;
 mod transfer;
 
-pub use device::{Device, Extent, Observer, Variable};
+pub use device::{Device, Extent, NodeRun, Observer, Variable};
 pub use error::{Error, Result};
 pub use launch::{Kernel, Launch, Parameter, limits};
 pub use op::{Address, Allocate, Api, Call, CallId, Handle, MemoryKind, Op, Outcome, Release, Stream, Target};

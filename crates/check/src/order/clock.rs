@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// Further streams share the last slot, which orders them with each other and so can only hide a race.
-const MOST_SLOTS: usize = 256;
+pub(super) const MOST_SLOTS: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Clock(SmallVec<[u64; 4]>);
@@ -20,6 +20,11 @@ pub(super) struct Tick {
 impl Clock {
     pub fn includes(&self, tick: Tick) -> bool {
         self.0.get(tick.slot).is_some_and(|&count| count >= tick.count)
+    }
+
+    pub fn advance(&mut self, tick: Tick) {
+        self.0.resize(self.0.len().max(tick.slot + 1), 0);
+        self.0[tick.slot] = tick.count;
     }
 
     pub fn join(&mut self, other: &Clock) {

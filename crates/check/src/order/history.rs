@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cuvet_fault::Frame;
+use cuvet_fault::{AccessKind, Frame, Touched};
 use cuvet_ops::{Address, CallId, Kernel, Stream};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -78,6 +78,16 @@ pub(super) fn overlap(one: &[Range<u64>], other: &[Range<u64>]) -> Option<Range<
 }
 
 impl Use {
+    pub fn of(by: &Arc<Stamp>, Touched { kind, strong, ranges, stack, .. }: Touched) -> Use {
+        let action = match (kind, strong) {
+            (AccessKind::Atomic, _) => Action::Atomic,
+            (_, true) => Action::Volatile,
+            (AccessKind::Read, _) => Action::Read,
+            (AccessKind::Write, _) => Action::Write,
+        };
+        Use { by: by.clone(), action, ranges: ranges.into(), code: stack }
+    }
+
     /// Whether the two may be the ends of a flag. Clearing or fetching what atomics add up is not that.
     fn may_signal(&self, other: &Use) -> bool {
         let is_flag = |strong: &Use, other: &Use| match (strong.action, other.action) {

@@ -6,6 +6,7 @@
 mod calls;
 mod clock;
 mod fences;
+pub(crate) mod graphs;
 mod history;
 pub(crate) mod host;
 mod wording;
@@ -14,14 +15,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use cuvet_fault::{AccessKind, Touched};
+use cuvet_fault::Touched;
 use cuvet_ops::{Address, CallId, Op};
 use parking_lot::Mutex;
 
 pub(crate) use self::calls::{after, before, passed_through};
 use self::clock::{Clock, Clocks};
 use self::fences::Fences;
-use self::history::{Action, Conflict, History, Stamp, Use};
+use self::history::{Conflict, History, Stamp, Use};
 use self::host::Touch;
 use crate::checker::Checker;
 
@@ -118,19 +119,13 @@ pub(crate) fn footprint(checker: &Checker, call: CallId, touched: Vec<Touched>) 
     let is_host_visible =
         |base| ledger.is_registered(base) || ledger.live_at(base).is_some_and(|block| block.is_host_visible());
     let mut uses = Vec::new();
-    for Touched { base, kind, strong, ranges, stack } in touched {
+    for touched @ Touched { base, strong, .. } in touched {
         // The host may be polling a flag that no fence watches.
         if strong && is_host_visible(base) && !fenced.contains(&base) {
             stamp.signals.store(true, Relaxed);
             state.polled.join(&stamp.after);
         }
-        let action = match (kind, strong) {
-            (AccessKind::Atomic, _) => Action::Atomic,
-            (_, true) => Action::Volatile,
-            (AccessKind::Read, _) => Action::Read,
-            (AccessKind::Write, _) => Action::Write,
-        };
-        uses.push((base, Use { by: stamp.clone(), action, ranges: ranges.into(), code: stack }));
+        uses.push((base, Use::of(&stamp, touched)));
     }
     drop(ledger);
     let conflicts = state.add(uses);

@@ -59,12 +59,14 @@ pub(super) fn between_streams(checker: &Checker, conflict: &Conflict) {
     let finding = checker.findings.at_call((Kind::StreamRace, "streams"), later.by.site, |draft| {
         let (block, name, title) = subject(checker, *base);
         let (this, does, that, did) = (doer(later), verb(later.action), doer(earlier), verb(earlier.action));
+        let in_graph = later.by.stream == Stream::GraphNode;
+        let apart = if in_graph { t!("in another node of the graph", "在图的另一个节点中") } else { t!("on another stream", "在另一个流上") };
         draft.message(t!(
-            "{this} {does} {title}, and nothing orders that after {that}, which {did} it on another stream",
-            "{this} {does} {title}，而 {that} 在另一个流上{did}它，两者之间没有任何先后保证"
+            "{this} {does} {title}, and nothing orders that after {that}, which {did} it {apart}",
+            "{this} {does} {title}，而 {that} {apart}{did}它，两者之间没有任何先后保证"
         ));
         draft.label(t!("may run before the other has ended", "可能在对方结束之前就运行"));
-        draft.relate(Role::Conflicting, earlier.by.site, t!("this {did} it on another stream", "这里在另一个流上{did}它"));
+        draft.relate(Role::Conflicting, earlier.by.site, t!("this {did} it {apart}", "这里{apart}{did}它"));
         [later, earlier].into_iter().for_each(|used| relate_code(draft, used));
         if let Some(block) = &block {
             if bytes.end - bytes.start < block.size {
@@ -83,6 +85,13 @@ pub(super) fn between_streams(checker: &Checker, conflict: &Conflict) {
             draft.note(t!("{that} returns before the memory is set", "{that} 在内存设置完成之前就会返回"));
         }
         let at = draft.at(earlier.by.site);
+        if in_graph {
+            draft.help(t!(
+                "make this node depend on the one {at}; in a capture, join their streams with cudaEventRecord and cudaStreamWaitEvent",
+                "请让这个节点依赖于{at}的节点；在捕获时，用 cudaEventRecord 和 cudaStreamWaitEvent 连接两个流"
+            ));
+            return;
+        }
         draft.help(t!(
             "put both on one stream, or call cudaEventRecord after the work {at} and cudaStreamWaitEvent before this",
             "请把两者放到同一个流上，或者在{at}的操作之后调用 cudaEventRecord，并在此之前调用 cudaStreamWaitEvent"

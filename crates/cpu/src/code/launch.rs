@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use cuvet_exec::Environment;
-use cuvet_fault::Fault;
+use cuvet_fault::{Fault, Touched};
 use cuvet_isa::texture::{Image, Texture};
 use cuvet_ops::{Address, Call, CallId, Error, Handle, Launch, Result, limits};
 
@@ -81,16 +81,27 @@ impl Cpu {
     }
 
     pub(crate) fn run_launch(&self, context: &Context, plan: &LaunchPlan) {
+        let footprint = self.run_kernel(context, plan, &plan.launch);
+        if plan.launch.record_footprint {
+            self.observer.footprint(plan.call, footprint);
+        }
+    }
+
+    /// Runs a graph's launch, and gives its call and the bytes that it accessed.
+    pub(crate) fn trace_launch(&self, context: &Context, plan: &LaunchPlan) -> (CallId, Vec<Touched>) {
+        let launch = cuvet_exec::Launch { record_footprint: true, ..plan.launch.clone() };
+        (plan.call, self.run_kernel(context, plan, &launch))
+    }
+
+    fn run_kernel(&self, context: &Context, plan: &LaunchPlan, launch: &cuvet_exec::Launch) -> Vec<Touched> {
         let surroundings = Surroundings { cpu: self, context, call: plan.call, stall: Stall::default() };
         let mut outcome = cuvet_exec::Outcome::default();
-        self.observer.while_running(plan.kernel.name(), &mut || outcome = plan.kernel.run(&plan.launch, &surroundings));
+        self.observer.while_running(plan.kernel.name(), &mut || outcome = plan.kernel.run(launch, &surroundings));
         surroundings.report(outcome.faults);
         for reason in &outcome.unchecked {
             self.observer.unchecked(plan.kernel.name(), reason, None);
         }
-        if plan.launch.record_footprint {
-            self.observer.footprint(plan.call, outcome.footprint);
-        }
+        outcome.footprint
     }
 }
 

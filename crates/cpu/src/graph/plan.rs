@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use cuvet_ops::{Error, Handle, Result};
+use cuvet_ops::{Error, Handle, NodeRun, Result};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,8 @@ use crate::{Context, Cpu, require};
 pub(crate) struct Plan {
     steps: Vec<Step>,
     defaults: Vec<(Handle, u32)>,
+    /// Set at the first run, which alone has its nodes compared for races.
+    has_run: OnceLock<()>,
 }
 
 #[derive(Clone)]
@@ -47,6 +49,10 @@ pub enum UpdateFailure {
 }
 
 impl Plan {
+    fn is_chain(&self) -> bool {
+        self.steps.iter().skip(1).enumerate().all(|(previous, step)| step.after.last() == Some(&previous))
+    }
+
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.steps.iter().filter(|step| step.enabled).map(|step| &step.action)
     }
@@ -77,7 +83,7 @@ impl Definitions {
             }
         }
         require(steps.len() == graph.nodes.len())?;
-        Ok(Plan { steps, defaults: graph.defaults.clone() })
+        Ok(Plan { steps, defaults: graph.defaults.clone(), has_run: OnceLock::new() })
     }
 
     fn instantiate(&self, action: &Action) -> Result<Action> {
@@ -111,7 +117,9 @@ impl Cpu {
     fn with_step<T>(&self, executable: Handle, node: Handle, edit: impl FnOnce(&mut Step) -> Result<T>) -> Result<T> {
         let executable = self.executable_graph(executable)?;
         let mut plan = executable.plan.lock();
-        edit(Arc::make_mut(&mut plan).steps.iter_mut().find(|step| step.node == node).ok_or(Error::INVALID_VALUE)?)
+        let plan = Arc::make_mut(&mut plan);
+        plan.has_run.take();
+        edit(plan.steps.iter_mut().find(|step| step.node == node).ok_or(Error::INVALID_VALUE)?)
     }
 
     pub(super) fn replace_step(&self, executable: Handle, node: Handle, action: Action) -> Result<()> {
@@ -158,7 +166,28 @@ impl Cpu {
         if !plan.defaults.is_empty() {
             self.graphs.conditions.lock().extend(plan.defaults.iter().copied());
         }
+        if self.config.check_races && plan.has_run.set(()).is_ok() && !plan.is_chain() {
+            return self.observer.graph_ran(plan.steps.iter().map(|step| self.trace(context, step)).collect());
+        }
         plan.actions().for_each(|action| self.run(context, action));
+    }
+
+    /// Runs a step, and says what it accessed.
+    fn trace(&self, context: &Context, step: &Step) -> NodeRun {
+        let footprint = match &step.action {
+            _ if !step.enabled => None,
+            Action::Launch(launch) if context.status().is_ok() => Some(self.trace_launch(context, launch)),
+            action => {
+                self.run(context, action);
+                match action {
+                    Action::Copy(copy) => Some(self.copy_footprint(copy)),
+                    Action::Fill(fill) => Some(self.fill_footprint(fill)),
+                    _ => None,
+                }
+            }
+        };
+        let (call, touched) = footprint.unzip();
+        NodeRun { call, after: step.after.clone(), touched: touched.unwrap_or_default() }
     }
 
     /// `cudaGraphSetConditional`, which kernels call.

@@ -1,8 +1,10 @@
 //! Copies and fills: which of them a GPU accepts, when the host waits for them, and moving the bytes.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use cuvet_exec::DEVICE_ADDRESSES;
+use cuvet_fault::{AccessKind, Touched};
 use cuvet_ops::{Address, Call, CallId, Direction, Error, Fill, MemoryKind, Pitched, Place, Result, Transfer};
 
 use super::Source;
@@ -39,6 +41,7 @@ pub(crate) struct CopyPlan {
 
 #[derive(Clone)]
 pub(crate) struct FillPlan {
+    call: CallId,
     to: End,
     extent: [u64; 3],
     pattern: [u8; 4],
@@ -193,21 +196,21 @@ impl Cpu {
         }
     }
 
-    pub(crate) fn plan_fill(&self, fill: &Fill) -> Result<FillPlan> {
+    pub(crate) fn plan_fill(&self, call: &Call, fill: &Fill) -> Result<FillPlan> {
         let (pattern, element) = (fill.value.to_le_bytes(), usize::from(fill.element));
         require(matches!(element, 1 | 2 | 4))?;
         if fill.extent.contains(&0) {
-            return Ok(FillPlan { to: NOWHERE, extent: [0; 3], pattern, element });
+            return Ok(FillPlan { call: call.id, to: NOWHERE, extent: [0; 3], pattern, element });
         }
         check_pitches(fill.to, fill.extent, Error::INVALID_VALUE)?;
         let to = self.locate(fill.to, fill.extent)?;
         require(to.kind.is_some() && (fill.to.start() | fill.to.row_pitch).is_multiple_of(element as u64))?;
-        Ok(FillPlan { to, extent: merged(fill.extent, &[to]), pattern, element })
+        Ok(FillPlan { call: call.id, to, extent: merged(fill.extent, &[to]), pattern, element })
     }
 
     pub(crate) fn fill(&'static self, call: &Call, fill: &Fill) -> Result<()> {
         let stream = self.stream(call.api, fill.stream)?;
-        let plan = self.plan_fill(fill)?;
+        let plan = self.plan_fill(call, fill)?;
         if plan.bytes() == 0 {
             return Ok(());
         }
@@ -218,6 +221,28 @@ impl Cpu {
             false if host_waits => self.run_and_wait(&stream, &action),
             false => self.submit(&stream, action),
         }
+    }
+
+    /// The bytes of device or pinned memory at one end. Pageable memory has no block to name.
+    fn touched(&self, end: End, extent: [u64; 3], kind: AccessKind) -> Option<Touched> {
+        let base = self.block_at(end.rows.start())?.base;
+        let mut ranges: Vec<Range<Address>> = Vec::new();
+        for start in rows(extent).map(|(y, z)| end.row(y, z)) {
+            match ranges.last_mut() {
+                Some(last) if last.end == start => last.end += extent[0],
+                _ => ranges.push(start..start + extent[0]),
+            }
+        }
+        Some(Touched { base, kind, strong: false, ranges, stack: Vec::new() })
+    }
+
+    pub(crate) fn copy_footprint(&self, plan: &CopyPlan) -> (CallId, Vec<Touched>) {
+        let ends = [(plan.to, AccessKind::Write), (plan.from, AccessKind::Read)];
+        (plan.call, ends.into_iter().filter_map(|(end, kind)| self.touched(end, plan.extent, kind)).collect())
+    }
+
+    pub(crate) fn fill_footprint(&self, plan: &FillPlan) -> (CallId, Vec<Touched>) {
+        (plan.call, self.touched(plan.to, plan.extent, AccessKind::Write).into_iter().collect())
     }
 
     pub(crate) fn run_fill(&self, plan: &FillPlan) {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Program, build, build_exactly, nvcc, repository};
+use crate::support::{Program, build, build_exactly, judge_bug, judge_clean, nvcc, repository};
 
 #[track_caller]
 fn assert_cases_pass(program: &Program, cases: &[&str]) {
@@ -77,6 +77,13 @@ fn a_pointer_is_imported_only_into_its_own_pool() {
 #[test]
 fn graphs_run() {
     assert_cases_pass(&build("tests/api/graphs.cu", &[]), GRAPH_CASES);
+}
+
+#[test]
+fn nodes_that_no_edge_orders_race() {
+    let outcome = judge_bug("tests/api/graph-race.cu", &[]);
+    insta::assert_snapshot!(outcome.text());
+    judge_clean("tests/api/graph-race.cu", &[]);
 }
 
 #[test]
