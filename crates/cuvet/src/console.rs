@@ -1,6 +1,7 @@
 //! Where cuvet's words go: the terminal or a log file, and the progress line.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::env;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
@@ -11,13 +12,16 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::ColorChoice;
 use cuvet_render::{Report, Sources, Text, printable, sanitizer};
-use cuvet_report::{Finding, Lang};
+use cuvet_report::{Finding, Gap, Lang};
 
 use crate::options::{ReportOptions, Style, locale};
 use crate::outputs::expand;
 
 /// Work that is shorter than this gets no progress line.
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// A framework has hundreds of kernels that run unchecked for one reason, so only this many are named.
+const NAMED_UNCHECKED: usize = 3;
 
 pub struct Console {
     pub sources: Sources,
@@ -29,6 +33,8 @@ pub struct Console {
     sanitizer_log: bool,
     print_limit: usize,
     findings: usize,
+    /// For each reason, how many things ran unchecked.
+    unchecked: BTreeMap<String, usize>,
     progress_allowed: bool,
     progress_shown: bool,
 }
@@ -97,6 +103,7 @@ impl Console {
             sanitizer_log: style.sanitizer_log,
             print_limit: if options.print_limit == 0 { usize::MAX } else { options.print_limit },
             findings: 0,
+            unchecked: BTreeMap::new(),
             progress_allowed: is_capable_terminal(&io::stderr()),
             progress_shown: false,
         };
@@ -134,6 +141,14 @@ impl Console {
         printed
     }
 
+    pub fn unchecked(&mut self, gap: &Gap) {
+        let count = self.unchecked.entry(gap.message.replacen(&gap.name, "…", 1)).or_default();
+        *count += 1;
+        if *count <= NAMED_UNCHECKED {
+            self.print(|text| text.unchecked(gap));
+        }
+    }
+
     /// Ends with the summary. It is an error if the log file is not whole.
     pub fn finish(mut self, report: &Report) -> Result<()> {
         let hidden = self.findings.saturating_sub(self.print_limit);
@@ -142,6 +157,16 @@ impl Console {
                 .lang
                 .pick(format!("--print-limit hid {hidden} more"), format!("--print-limit 隐藏了其余 {hidden} 项"));
             self.print(|text| text.remark(&remark));
+        }
+        for (reason, count) in std::mem::take(&mut self.unchecked) {
+            let more = count.saturating_sub(NAMED_UNCHECKED);
+            if more > 0 {
+                let remark = self.lang.pick(
+                    format!("{more} more of this, which the report files name: {reason}"),
+                    format!("还有 {more} 项同类情况，名称见报告文件：{reason}"),
+                );
+                self.print(|text| text.remark(&remark));
+            }
         }
         self.print(|text| text.summary(report));
         self.frame(|| sanitizer::summary(report.findings().len()));

@@ -46,6 +46,7 @@ fn execute(Cli { command, style }: Cli) -> Result<u8> {
         Command::Report { reports, options } => merge::merge(&reports, &options, &style),
         Command::Doctor { program } => doctor::doctor(program.as_deref(), style.lang()),
         Command::Nvcc { fetch_nvcc, which, arguments } => nvcc(fetch_nvcc, which, &arguments),
+        Command::Header => console::answer(toolkit::HEADER).map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cuvet", &mut script);

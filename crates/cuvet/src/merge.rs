@@ -30,7 +30,7 @@ pub fn merge(paths: &[PathBuf], options: &ReportOptions, style: &Style) -> Resul
     outputs.write(&merged, &console.sources, console.lang, true)?;
     merged.findings().iter().for_each(|finding| _ = console.finding(finding));
     merged.unsupported().iter().for_each(|gap| console.print(|text| text.unsupported(gap)));
-    merged.unchecked().iter().for_each(|gap| console.print(|text| text.unchecked(gap)));
+    merged.unchecked().iter().for_each(|gap| console.unchecked(gap));
     merged.internal_errors.iter().for_each(|fault| console.print(|text| text.internal_error(fault)));
     console.finish(&merged)?;
     let failure = merged.runs.iter().map(|run| own_status(run.ending)).find(|&status| status != 0);

@@ -17,6 +17,8 @@ const REQUIREMENT: &str = "cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*";
 const GROUP: &str = "toolkit";
 const VERSION: &str = "13.0";
 
+pub const HEADER: &str = include_str!("../../../include/cuvet.h");
+
 pub struct Toolkit {
     pub nvcc: PathBuf,
 }
@@ -57,7 +59,7 @@ impl Toolkit {
         Ok(Toolkit { nvcc: wheel_nvcc(&folder.path).context("NVIDIA's wheels hold no nvcc")? })
     }
 
-    /// nvcc, told where the libraries are that the wheels lack. `scratch` must outlive the command.
+    /// nvcc, told where `cuvet.h` is, and the libraries that the wheels lack. `scratch` must outlive the command.
     pub fn command(&self, libraries: &Libraries, scratch: &Path) -> io::Result<Command> {
         let root = fs::canonicalize(&self.nvcc)?.ancestors().nth(2).map(Path::to_owned).unwrap_or_default();
         // The wheels have versioned libraries only, and in a folder that nvcc does not search.
@@ -72,8 +74,17 @@ impl Toolkit {
                 }
             }
         }
+        let headers = scratch.join("include");
+        fs::create_dir(&headers)?;
+        fs::write(headers.join("cuvet.h"), HEADER)?;
         let mut nvcc = Command::new(&self.nvcc);
-        nvcc.env("TMPDIR", scratch).arg("-L").arg(links).arg("-L").arg(libraries.link_folder());
+        nvcc.env("TMPDIR", scratch)
+            .arg("-isystem")
+            .arg(headers)
+            .arg("-L")
+            .arg(links)
+            .arg("-L")
+            .arg(libraries.link_folder());
         Ok(nvcc)
     }
 }

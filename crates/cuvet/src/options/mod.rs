@@ -89,6 +89,8 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Print cuvet.h, the C header through which a pool allocator declares its blocks
+    Header,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }

@@ -100,6 +100,8 @@ fn launch(target: &Path, driver: Option<PathBuf>, options: &RunOptions, record: 
     let ending = supervise::supervise(command, &collector, options, record)?;
     if let Some(gap) = nothing_checked(&collector, target, lang) {
         record.unsupported_unless_explained(gap);
+    } else if settings.device == Device::Gpu && (settings.checks.init || settings.checks.race) {
+        record.unchecked(cpu_only_checks(lang));
     }
     Ok(ending)
 }
@@ -131,6 +133,20 @@ fn settings(options: &RunOptions, driver: Option<PathBuf>, libraries: &Libraries
 fn mpi_rank() -> Option<u32> {
     let variables = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
     variables.into_iter().find_map(|name| env::var(name).ok()?.parse().ok())
+}
+
+fn cpu_only_checks(lang: Lang) -> Gap {
+    let (message, help) = lang.pick(
+        (
+            "on a GPU, kernels are not checked for uninitialised values, data races or barrier misuse",
+            "`--device cpu` makes these checks; `--checks memory,leak` leaves them out without this remark",
+        ),
+        (
+            "在 GPU 上，不会检查核函数中未初始化的值、数据竞争和屏障的误用",
+            "`--device cpu` 会进行这些检查；`--checks memory,leak` 则不做这些检查，也不显示本提示",
+        ),
+    );
+    Gap { name: "init, race".into(), message: message.into(), help: help.into(), ..Gap::default() }
 }
 
 /// A run in which nothing was checked must not pass for a clean one.

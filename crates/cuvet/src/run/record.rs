@@ -204,7 +204,7 @@ impl<'a> Record<'a> {
     pub fn unchecked(&mut self, mut gap: Gap) {
         self.restore_name(&mut gap.location);
         if self.report.add_unchecked(&gap) {
-            self.console.print(|text| text.unchecked(&gap));
+            self.console.unchecked(&gap);
             self.unsaved = true;
         }
     }

@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::Command;
 
 use cuvet_render::Report;
+use cuvet_report::{Device, Gap};
 use tempfile::TempDir;
 
-use crate::support::{Run, assert_contains, cuvet, isolate, listing, scenarios, status_and_text, succeed};
+use crate::support::{Run, assert_contains, cuvet, isolate, listing, repository, scenarios, status_and_text, succeed};
 
 const THREE_FINDINGS: [&str; 4] = ["double-free", "2", "overrun", "leak"];
 
@@ -74,6 +75,30 @@ fn reports_merge_by_site_and_keep_the_verdict() {
     let (status, text) = status_and_text(cuvet().arg("report").args([&a, &c]));
     assert_eq!(status, 87);
     assert_contains(&text, &[c.to_str().unwrap(), "is not a report"]);
+}
+
+#[test]
+fn many_things_unchecked_for_one_reason_take_a_few_lines() {
+    let mut report = Report::new(Device::Gpu);
+    for name in (0..100).map(|number| format!("kernel{number}")) {
+        report.add_unchecked(&Gap { message: format!("{name} ran unchecked: it has no PTX"), name, ..Gap::default() });
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, report.to_json()).unwrap();
+    let text = succeed(cuvet().arg("report").arg(file.path()));
+    assert_contains(&text, &["kernel0 ran unchecked", "97 more", "100 things that ran unchecked"]);
+    assert!(text.lines().count() < 12, "{text}");
+}
+
+#[test]
+fn the_manuals_pool_allocator_is_checked_with_the_shipped_header() {
+    assert_eq!(succeed(cuvet().arg("header")), fs::read_to_string(repository("include/cuvet.h")).unwrap());
+    let manual = fs::read_to_string(repository("docs/checks.md")).unwrap();
+    let folder = TempDir::new().unwrap();
+    let source = folder.path().join("pool.cu");
+    fs::write(&source, manual.split("```cuda\n").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+    let outcome = Run::new(&source).finish();
+    assert_contains(&outcome.only("device-buffer-overflow").message, &["d_first"]);
 }
 
 #[test]
