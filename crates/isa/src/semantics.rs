@@ -99,6 +99,20 @@ fn has_vector_unit() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi2")
 }
 
+/// Runs inlined code with the vector instructions that the processor has.
+pub(crate) fn vectorised(work: impl FnOnce()) {
+    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+    fn with_features(work: impl FnOnce()) {
+        work();
+    }
+    if has_vector_unit() {
+        // SAFETY: the processor has the features.
+        unsafe { with_features(work) }
+    } else {
+        work();
+    }
+}
+
 type Widths<const N: usize, const M: usize> = ([Width; N], [Width; M]);
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Program, build};
+use crate::support::{Program, build, cuvet, repository, succeed};
 
 fn program(name: &str, flags: &[&str]) -> Program {
     build(format!("tests/instructions/{name}.cu"), flags)
@@ -108,4 +108,28 @@ fn every_way_of_building() {
     for flags in architectures.iter().map(String::as_str).chain(others) {
         check_build(&program("builds", &flags.split(' ').collect::<Vec<_>>()));
     }
+}
+
+#[test]
+#[ignore = "needs CUDA 12's nvcc, named by CUVET_TEST_NVCC_12"]
+fn architectures_that_only_cuda_12_builds_for() {
+    let Some(nvcc) = std::env::var_os("CUVET_TEST_NVCC_12") else {
+        return eprintln!("skipped: CUVET_TEST_NVCC_12 is not set");
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let program =
+        Program { executable: folder.path().join("builds"), source: repository("tests/instructions/builds.cu") };
+    for flags in [&["-arch=sm_52"][..], &["-arch=sm_52", "-G"], &["-arch=sm_61", "--use_fast_math"], &["-arch=sm_70"]] {
+        let mut build = cuvet();
+        build.env("NVCC", &nvcc).args(["nvcc", "-w", "-g", "-lineinfo"]).args(flags);
+        succeed(build.arg(&program.source).arg("-o").arg(&program.executable));
+        check_build(&program);
+    }
+}
+
+#[test]
+#[ignore = "slow: a hundred kernels to build"]
+fn intrinsics_agree_with_their_twins_on_the_host() {
+    let program = program("host-twins", &["-arch=sm_90", "--extended-lambda", "-Xcompiler=-frounding-math"]);
+    assert_correct(&program, &["rounding", "small-formats", "integers"]);
 }

@@ -148,7 +148,7 @@ impl Fragment {
     }
 
     /// Visits each element's row, column and bits. A repeated element's first copy comes last.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, registers: &[Lanes], mut visit: impl FnMut(usize, usize, u64)) {
         let bits = self.element.bits();
         for (places, word) in self.positions.chunks(self.packed()).zip(registers.as_flattened()).rev() {
@@ -158,7 +158,7 @@ impl Fragment {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, registers: &mut [Lanes], element: impl Fn(usize, usize) -> u64) {
         let bits = self.element.bits();
         for (places, word) in self.positions.chunks(self.packed()).zip(registers.as_flattened_mut()) {

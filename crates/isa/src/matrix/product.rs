@@ -6,9 +6,10 @@ use std::sync::Arc;
 use cuvet_ptx::{Instruction, Type};
 
 use super::fragment::{Element, Fragment, Role, Shape};
+use crate::arrays::Each;
 use crate::float::{Arithmetic, Operation};
 use crate::form::Form;
-use crate::semantics::{Lanes, Semantics, Width};
+use crate::semantics::{Lanes, Semantics, Width, vectorised};
 use crate::soft::{Format, Rounding};
 
 /// `mma`, `wmma.mma` or `movmatrix`. Unlike other semantics, these need all 32 lanes of one warp.
@@ -117,11 +118,14 @@ impl Product {
         let run = move |inputs: &[Lanes], outputs: &mut [Lanes]| {
             let (a, rest) = inputs.split_at(counts[0]);
             let (b, c) = rest.split_at(counts[1]);
-            match self.method {
-                Method::Integer { xor, saturates } => self.integers([a, b, c], outputs, xor, saturates),
-                Method::Double(rounding) => self.doubles([a, b, c], outputs, rounding),
-                Method::Fused(step) => self.floats([a, b, c], outputs, step),
-            }
+            vectorised(
+                #[inline(always)]
+                || match self.method {
+                    Method::Integer { xor, saturates } => self.integers([a, b, c], outputs, xor, saturates),
+                    Method::Double(rounding) => self.doubles([a, b, c], outputs, rounding),
+                    Method::Fused(step) => self.floats([a, b, c], outputs, step),
+                },
+            );
         };
         Semantics::over_warp(&inputs.concat(), &outputs, Arc::new(run))
     }
@@ -147,7 +151,7 @@ impl Product {
     }
 
     /// Gives `dot` a row of A, a column of B and an element of C, each converted by `value`.
-    #[inline]
+    #[inline(always)]
     fn multiply<T: Copy + Default>(
         &self,
         registers: [&[Lanes]; 3],
@@ -169,6 +173,7 @@ impl Product {
         });
     }
 
+    #[inline(always)]
     fn integers(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes], xor: bool, saturates: bool) {
         let value = |element: Element, bits| {
             let signed = matches!(element, Element::Integer { signed: true, .. });
@@ -181,6 +186,7 @@ impl Product {
         });
     }
 
+    #[inline(always)]
     fn doubles(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes], rounding: Rounding) {
         let exact = Arithmetic { rounding, ..Arithmetic::nearest(Operation::MultiplyAdd, Format::F64) };
         let dot = |row: &[f64], column: &[f64], addend: f64| {
@@ -193,58 +199,101 @@ impl Product {
         self.multiply(registers, outputs, |_, bits| f64::from_bits(bits), dot);
     }
 
+    #[inline(always)]
     fn floats(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes], step: usize) {
+        let Shape { m, n, k } = self.shape;
         let format = if self.result.element.bits() == 16 { Format::F16 } else { Format::F32 };
-        let value = |element, bits: u64| match element {
-            Element::Float(Format::TF32) => Term::new(Format::TF32, bits >> 13),
-            Element::Float(format) => Term::new(format, bits),
-            Element::Integer { .. } => Term::default(),
-        };
-        self.multiply(registers, outputs, value, |row, column, mut sum| {
-            let mut bits = 0;
-            for (row, column) in row.chunks(step).zip(column.chunks(step)) {
-                bits = fused_dot(row, column, sum, format);
-                sum = Term::new(format, bits);
+        // A has one element in each group of terms, and B and C have eight.
+        let (mut a, mut b, mut sums) =
+            (vec![(0.0, 0.0); m * k], vec![Terms::default(); k * n / 8], vec![Terms::default(); m * n / 8]);
+        self.sources[0].read(
+            registers[0],
+            #[inline(always)]
+            |row, column, bits| a[row * k + column] = term(self.sources[0].element, bits),
+        );
+        self.sources[1].read(
+            registers[1],
+            #[inline(always)]
+            |row, column, bits| b[column / 8 * k + row].set(column % 8, term(self.sources[1].element, bits)),
+        );
+        self.sources[2].read(
+            registers[2],
+            #[inline(always)]
+            |row, column, bits| sums[(row * n + column) / 8].set(column % 8, term(self.sources[2].element, bits)),
+        );
+        let mut results = vec![[0; 8]; m * n / 8];
+        for (index, (sum, result)) in sums.iter_mut().zip(&mut results).enumerate() {
+            let (row, columns) = (&a[index / (n / 8) * k..][..k], &b[index % (n / 8) * k..][..k]);
+            for start in (0..k).step_by(step) {
+                for place in (0..8).filter(|_| start > 0) {
+                    sum.set(place, term(Element::Float(format), result[place]));
+                }
+                *result = fused_dot(&row[start..][..step], &columns[start..][..step], sum).each(
+                    #[inline(always)]
+                    |sum| rounded(sum, format),
+                );
             }
-            bits
-        });
+        }
+        self.result.write(
+            outputs,
+            #[inline(always)]
+            |row, column| results[(row * n + column) / 8][column % 8],
+        );
     }
 }
 
+/// Eight neighbours in a row, as [`term`] gives them.
 #[derive(Clone, Copy, Default)]
-struct Term {
-    value: f64,
-    /// As encoded, so a subnormal has the least normal exponent. That of zero is below all others.
-    exponent: i32,
+struct Terms {
+    values: [f64; 8],
+    powers: [f64; 8],
 }
 
-impl Term {
-    #[inline]
-    fn new(format: Format, bits: u64) -> Term {
-        let field = (format.magnitude(bits) >> format.fraction_bits).max(1) as i32;
-        let value = format.to_f64(bits);
-        Term { value, exponent: if value == 0.0 { -400 } else { field - format.bias() } }
+impl Terms {
+    #[inline(always)]
+    fn set(&mut self, place: usize, (value, power): (f64, f64)) {
+        (self.values[place], self.powers[place]) = (value, power);
     }
+}
+
+/// A value, and two to its exponent as encoded: a subnormal has the least normal one, and zero one below all others.
+#[inline(always)]
+fn term(element: Element, bits: u64) -> (f64, f64) {
+    let (value, least) = match element {
+        Element::Float(Format::F16) => (Format::F16.to_f64(bits), Format::F16.bias()),
+        Element::Float(Format::F32) => (f32::from_bits(bits as u32).into(), Format::F32.bias()),
+        Element::Float(Format::TF32) => (Format::TF32.to_f64(bits >> 13), Format::TF32.bias()),
+        Element::Float(format) => (format.to_f64(bits), format.bias()),
+        Element::Integer { .. } => (0.0, 0),
+    };
+    let exponent =
+        if value == 0.0 { 623 } else { (value.to_bits() >> 52 & 0x7ff).clamp(1024 - least as u64, 1023 + 128) };
+    (value, f64::from_bits(exponent << 52))
 }
 
 /// The terms are aligned to the largest exponent, cut to 25 bits of fraction, and added exactly.
-#[inline]
-fn fused_dot(row: &[Term], column: &[Term], addend: Term, format: Format) -> u64 {
-    let pairs = || row.iter().zip(column);
-    let top = pairs().map(|(a, b)| a.exponent + b.exponent).fold(addend.exponent, i32::max);
-    let scale = f64::from_bits(((1023 + 25 - top) as u64) << 52);
-    let (mut plain, mut cut) = (addend.value, (addend.value * scale) as i64);
-    for (a, b) in pairs() {
-        plain += a.value * b.value;
-        cut = cut.wrapping_add((a.value * b.value * scale) as i64);
+#[inline(always)]
+fn fused_dot(row: &[(f64, f64)], columns: &[Terms], addends: &Terms) -> [f64; 8] {
+    const PLACES: [usize; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
+    let mut tops = addends.powers;
+    for ((_, power), column) in row.iter().zip(columns) {
+        tops =
+            PLACES.each(|at| if power * column.powers[at] > tops[at] { power * column.powers[at] } else { tops[at] });
     }
-    let sum = cut as f64 / scale;
-    match format {
-        _ if !plain.is_finite() => format.nearest(plain),
-        Format::F32 if sum.abs() < 2f64.powi(128) => {
-            let nearest = sum as f32;
-            u64::from(nearest.to_bits() - u32::from(f64::from(nearest).abs() > sum.abs()))
-        }
-        _ => format.nearest(sum),
+    let scales = tops.each(|top| f64::from(1 << 25) / top);
+    let mut sums = PLACES.each(|at| 0.0 + (addends.values[at] * scales[at]).trunc());
+    for ((value, _), column) in row.iter().zip(columns) {
+        sums = PLACES.each(|at| sums[at] + (value * column.values[at] * scales[at]).trunc());
     }
+    PLACES.each(|at| sums[at] / scales[at])
+}
+
+/// Single precision is cut short, though it still overflows to infinity. Half precision is rounded.
+#[inline(always)]
+fn rounded(sum: f64, format: Format) -> u64 {
+    if format == Format::F32 && sum.abs() < 2f64.powi(128) {
+        let nearest = sum as f32;
+        return u64::from(nearest.to_bits() - u32::from(f64::from(nearest).abs() > sum.abs()));
+    }
+    format.nearest(sum)
 }
