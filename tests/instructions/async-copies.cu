@@ -2,6 +2,7 @@
 #include <cooperative_groups.h>
 #include <cooperative_groups/memcpy_async.h>
 #include <cuda/barrier>
+#include <cuda_awbarrier_primitives.h>
 #include <cuda_pipeline.h>
 
 #include "cases.h"
@@ -34,10 +35,18 @@ __global__ void with_barrier(const int* in, int* out, int arrivals) {
   __syncthreads();
   for (int round = 0; round < ROUNDS; round++) {
     cuda::memcpy_async(cg::this_thread_block(), stage, in + round * THREADS, Size(sizeof stage), barrier);
-    barrier.arrive_and_wait();  // wait
+    barrier.arrive_and_wait();
     out[round * THREADS + threadIdx.x] = stage[THREADS - 1 - threadIdx.x];
     barrier.arrive_and_wait();
   }
+}
+
+__global__ void spin_until(const int*, int*, int arrivals) {
+  __shared__ __mbarrier_t barrier;
+  if (threadIdx.x == 0) __mbarrier_init(&barrier, arrivals);
+  __syncthreads();
+  __mbarrier_token_t token = __mbarrier_arrive(&barrier);
+  while (!__mbarrier_test_wait(&barrier, token)) {}  // wait
 }
 
 __global__ void in_a_group(const int* in, int* out, int) {
@@ -77,7 +86,8 @@ int main(int argc, char** argv) {
                                 {"bulk", [] { expect_reversed(run(with_barrier<cuda::aligned_size_t<16>>, THREADS)); }},
                                 {"group", [] { expect_reversed(run(in_a_group, 0)); }},
                                 {"zero-fill", zero_fill},
+                                {"all-arrive", [] { run(spin_until, THREADS); }},
                                 {"short-source", [] { run(pipelined, 0, ROUNDS * THREADS - 1); }},
                                 {"early-use", [] { run(pipelined, 1); }},
-                                {"missing-arrival", [] { run(with_barrier<cuda::aligned_size_t<4>>, THREADS + 1); }}});
+                                {"missing-arrival", [] { run(spin_until, THREADS + 1); }}});
 }

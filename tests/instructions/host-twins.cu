@@ -84,7 +84,9 @@ void rounding() {
 template <class T>
 void arithmetic() {
   SAME(T, __hadd(a, b)), SAME(T, __hsub(a, b)), SAME(T, __hmul(a, b)), SAME(T, __hmul_sat(a, b)), SAME(T, __hneg(a));
-  SAME(T, __hmax(a, b)), SAME(T, __hmin_nan(a, b)), SAME(T, __hlt(a, b)), SAME(T, __hgeu(a, b));
+  SAME(T, __hmax(a, b)), SAME(T, __hmin(a, b)), SAME(T, __hlt(a, b)), SAME(T, __hgeu(a, b));
+  // The host's bfloat16 version does not put -0 below +0, as the PTX manual does.
+  TWINS(T, __hmin_nan(a, b), __hisnan(a) || __hisnan(b) ? T(NAN) : __hmin(a, b));
 }
 
 void small_formats() {

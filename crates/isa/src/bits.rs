@@ -9,6 +9,8 @@ pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
     let ty = form.ty().filter(|ty| !ty.is_float() && *ty != Type::B128)?;
     let (bits, signed) = (u64::from(ty.size() * 8), ty.is_signed());
     let unused = 64 - bits;
+    // The manual takes a field's start and length modulo 256, but hardware does so only for 32 bits.
+    let counted = if bits == 64 { u64::MAX } else { 0xff };
     match form.opcode {
         "and" => Semantics::map([ty; 2], ty, |[a, b]| a & b),
         "or" => Semantics::map([ty; 2], ty, |[a, b]| a | b),
@@ -37,12 +39,12 @@ pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
         }
         "fns" => Semantics::map([B32, U32, Type::S32], B32, |[mask, base, n]| nth_set_bit(mask, base, n as i64)),
         "bfe" => Semantics::map([ty, U32, U32], ty, move |[a, start, length]| {
-            let (start, length) = (start & 0xff, length & 0xff);
+            let (start, length) = (start & counted, length & counted);
             let field = if signed { (a as i64 >> start.min(63)) as u64 } else { a.unbounded_shr(start as u32) };
             low_bits(field, length, signed)
         }),
-        "bfi" => Semantics::map([ty, ty, U32, U32], ty, |[a, b, start, length]| {
-            let place = |field: u64| low_bits(field, length & 0xff, false).unbounded_shl(start as u32 & 0xff);
+        "bfi" => Semantics::map([ty, ty, U32, U32], ty, move |[a, b, start, length]| {
+            let place = |field: u64| low_bits(field, length & counted, false).unbounded_shl((start & counted) as u32);
             b & !place(u64::MAX) | place(a)
         }),
         "szext" => {

@@ -121,7 +121,8 @@ impl Conversion {
     #[inline(always)]
     fn apply(self, bits: u64) -> u64 {
         let Conversion { to, from, rounding, .. } = self;
-        let bits = from.flush(bits, self.ftz && from == Format::F32);
+        // Hardware ignores `.ftz` on the way to half precision.
+        let bits = from.flush(bits, self.ftz && from == Format::F32 && to != Format::F16);
         let value = if self.whole { to_whole(from.to_f64(bits), rounding) } else { from.to_f64(bits) };
         let mut result = match to.narrow(value, rounding) {
             Some(result) => result,

@@ -1,7 +1,8 @@
 //! What each PTX instruction computes, apart from memory and control flow.
 //!
-//! This crate is the reference: results are an H100's, bit for bit, also where the PTX manual leaves them open (NaNs,
-//! division by zero). A form with a modifier that is not understood has no semantics; nothing is guessed.
+//! This crate is the reference: it follows the PTX manual and, where that leaves a result open, what is known of
+//! NVIDIA's hardware. The `referee` crate can hold it to a real GPU.
+//! A form with a modifier that is not understood has no semantics; nothing is guessed.
 
 mod approximate;
 mod arrays;

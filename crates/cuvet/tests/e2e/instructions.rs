@@ -47,7 +47,7 @@ fn matrices(flags: &[&str]) {
 
 fn async_copies(flags: &[&str]) {
     let program = program("async-copies", &[flags, &["-arch=sm_90"]].concat());
-    assert_correct(&program, &["pipeline", "barrier", "bulk", "group", "zero-fill"]);
+    assert_correct(&program, &["pipeline", "barrier", "bulk", "group", "zero-fill", "all-arrive"]);
     assert_bug(&program, "short-source", "out-of-bounds", &["copy"]);
     assert_bug(&program, "early-use", "data-race", &["copy", "use"]);
     assert_bug(&program, "missing-arrival", "deadlock", &["wait"]);
@@ -132,4 +132,10 @@ fn architectures_that_only_cuda_12_builds_for() {
 fn intrinsics_agree_with_their_twins_on_the_host() {
     let program = program("host-twins", &["-arch=sm_90", "--extended-lambda", "-Xcompiler=-frounding-math"]);
     assert_correct(&program, &["rounding", "small-formats", "integers"]);
+}
+
+#[test]
+#[ignore = "slow: thirty kernels to build"]
+fn every_shape_of_matrix() {
+    assert_correct(&program("matrix-shapes", &["-arch=sm_80"]), &["all"]);
 }

@@ -66,6 +66,18 @@ fn flushed<const FTZ: bool>(bits: Narrow) -> __m256 {
     _mm256_castsi256_ps(_mm256_andnot_si256(_mm256_srli_epi32::<1>(tiny), bits))
 }
 
+/// `.ftz` also flushes a result that is normal only because it was rounded up as a subnormal. Twice the result tells.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[inline]
+fn unless_tiny<const FTZ: bool>(value: __m256, twice: __m256) -> __m256 {
+    if !FTZ {
+        return value;
+    }
+    let sign = _mm256_set1_ps(-0.0);
+    let tiny = _mm256_cmp_ps::<_CMP_LT_OQ>(_mm256_andnot_ps(sign, twice), _mm256_set1_ps(2.0 * f32::MIN_POSITIVE));
+    _mm256_andnot_ps(_mm256_andnot_ps(sign, tiny), value)
+}
+
 /// A GPU has one NaN among its single-precision results.
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 #[inline]
@@ -120,15 +132,19 @@ handlers! {
     }
 
     fn multiply<const FTZ: bool>(block, op) {
-        binary::<FTZ>(block, op, |a, b| _mm256_mul_ps(a, b));
+        binary::<FTZ>(block, op, |a, b| unless_tiny::<FTZ>(_mm256_mul_ps(a, b), _mm256_mul_ps(_mm256_add_ps(a, a), b)));
     }
 
     fn divide<const FTZ: bool>(block, op) {
-        binary::<FTZ>(block, op, |a, b| _mm256_div_ps(a, b));
+        binary::<FTZ>(block, op, |a, b| unless_tiny::<FTZ>(_mm256_div_ps(a, b), _mm256_div_ps(_mm256_add_ps(a, a), b)));
     }
 
     fn multiply_add<const FTZ: bool>(block, op) {
-        map(block, op, |a: Narrow, b: Narrow, c: Narrow| result::<FTZ>(_mm256_fmadd_ps(flushed::<FTZ>(a), flushed::<FTZ>(b), flushed::<FTZ>(c))));
+        map(block, op, |a: Narrow, b: Narrow, c: Narrow| {
+            let (a, b, c) = (flushed::<FTZ>(a), flushed::<FTZ>(b), flushed::<FTZ>(c));
+            let twice = _mm256_fmadd_ps(_mm256_add_ps(a, a), b, _mm256_add_ps(c, c));
+            result::<FTZ>(unless_tiny::<FTZ>(_mm256_fmadd_ps(a, b, c), twice))
+        });
     }
 
     /// Taking it both ways round orders the two zeros.

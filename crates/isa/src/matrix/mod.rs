@@ -1,6 +1,6 @@
 //! Matrices that a warp holds together: `wmma`, `mma` and `movmatrix`.
 //!
-//! PTX leaves the layout of a `wmma` fragment open, but programs rely on it, so these are an H100's.
+//! PTX leaves the layout of a `wmma` fragment open, but programs rely on it, so these follow sm_80 and later.
 
 mod fragment;
 mod product;

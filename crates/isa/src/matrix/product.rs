@@ -1,4 +1,4 @@
-//! `D = A * B + C`, rounded as an H100's tensor cores do.
+//! `D = A * B + C`, rounded by a model of Hopper's tensor cores.
 
 use std::array;
 use std::sync::Arc;
