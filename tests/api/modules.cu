@@ -100,6 +100,14 @@ static void entry_points() {
   EXPECT(look_up("cuNoSuchThing", 12000) == nullptr);
 }
 
+// Each further argument is the name of a function.
+static void functions_exist() {
+  for (char** name = arguments + 2; *name; name++) {
+    bool is_runtimes = strncmp(*name, "cuda", 4) == 0;
+    if (!(is_runtimes ? dlsym(RTLD_DEFAULT, *name) : look_up(*name, CUDA_VERSION))) puts(*name);
+  }
+}
+
 // Each further argument is a build of plugin.cu.
 static void plugins() {
   for (int round = 0; round < 3; round++) {
@@ -117,5 +125,6 @@ int main(int argc, char** argv) {
   OK(cuInit(0));
   OK(cuDevicePrimaryCtxRetain(&context, 0));
   OK(cuCtxSetCurrent(context));
-  return run_case(argc, argv, {CASE(cubin_from_nvrtc), CASE(linked), CASE(library), CASE(entry_points), CASE(plugins)});
+  return run_case(argc, argv, {CASE(cubin_from_nvrtc), CASE(linked), CASE(library), CASE(entry_points),
+                               CASE(functions_exist), CASE(plugins)});
 }

@@ -121,6 +121,29 @@ static void flag_set_by_a_host_function() {
   OK(cudaFreeHost(flag));
 }
 
+// One thread waits for the kernel, and the main thread for that thread. `setter` is all else that the program runs.
+static void await_flag_on_a_thread(void (*setter)(volatile int*)) {
+  int *flag, *out;
+  OK(cudaMallocHost(&flag, 4));
+  OK(cudaMalloc(&out, 4));
+  *flag = 0;
+  await_flag<<<1, 1>>>(flag, out);
+  std::thread waiter(cudaDeviceSynchronize);
+  std::thread(setter, flag).join();
+  waiter.join();
+  cudaFree(out);
+  cudaFreeHost(flag);
+}
+
+static void flag_never_set() { await_flag_on_a_thread([](volatile int*) {}); }
+
+static void flag_set_after_a_long_sleep() {
+  await_flag_on_a_thread([](volatile int* flag) {
+    std::this_thread::sleep_for(std::chrono::seconds(4));
+    *flag = 1;
+  });
+}
+
 static void host_function_that_waits() {
   cudaError_t status = cudaSuccess;
   auto wait = [](void* status) { *static_cast<cudaError_t*>(status) = cudaStreamSynchronize(0); };
@@ -138,5 +161,6 @@ static void printing() {
 
 int main(int argc, char** argv) {
   return run_case(argc, argv, {CASE(default_streams), CASE(calls_that_do_not_wait), CASE(events),
-                               CASE(flag_set_by_a_host_function), CASE(host_function_that_waits), CASE(printing)});
+                               CASE(flag_set_by_a_host_function), CASE(host_function_that_waits), CASE(printing),
+                               CASE(flag_never_set), CASE(flag_set_after_a_long_sleep)});
 }

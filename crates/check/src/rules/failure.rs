@@ -28,6 +28,8 @@ pub(super) fn is_expected(case: &Case, error: Error) -> bool {
             | Error::GRAPH_UPDATE_FAILURE
     );
     is_probed
+        // The way to learn which pool a pointer came from is to try each.
+        || name.ends_with("PoolImportPointer")
         || matches!(case.call.op, Op::LastError { .. })
         || matches!(case.call.op, Op::Other) && !error.is_sticky() && is_question()
 }

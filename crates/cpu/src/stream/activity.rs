@@ -1,5 +1,7 @@
 //! Tells whether anything in the process could still release a kernel that spins.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -33,9 +35,17 @@ impl Drop for Counted<'_> {
     }
 }
 
-/// Since when one launch has seen no change, and the count of changes then.
+/// What one launch saw when it last looked at the process.
 #[derive(Default)]
-pub(crate) struct Stall(Mutex<Option<(Instant, u64)>>);
+pub(crate) struct Stall(Mutex<Option<Look>>);
+
+struct Look {
+    at: Instant,
+    changes: u64,
+    /// The [`sleep_count`] of each of the program's threads, if they all slept.
+    sleepers: Option<Vec<u64>>,
+    is_stuck: bool,
+}
 
 impl Activity {
     fn count<'a>(&'a self, count: &'a AtomicU64) -> Counted<'a> {
@@ -56,29 +66,52 @@ impl Activity {
         }
     }
 
-    /// False once the asking launch is all that runs, and every thread of the program has long waited for the device.
+    /// False once the asking launch is all that runs, and every thread of the program has long been waiting: for the
+    /// device, or for another of those threads.
     pub fn anything_else_can_run(&self, stall: &Stall) -> bool {
         let changes = self.changes.load(Relaxed);
         let mut stall = stall.0.lock();
-        match *stall {
-            Some((since, seen)) if seen == changes && since.elapsed() < STILLNESS => return true,
-            Some((_, seen)) if seen == changes && self.running.load(Relaxed) <= 1 => {
-                if program_threads().is_some_and(|threads| threads <= self.waiting.load(Relaxed)) {
-                    return false;
-                }
-            }
-            _ => {}
+        let Some(last) = stall.as_mut().filter(|last| last.changes == changes) else {
+            *stall = Some(Look { at: Instant::now(), changes, sleepers: None, is_stuck: false });
+            return true;
+        };
+        if last.at.elapsed() >= STILLNESS {
+            let (threads, waiting) = (program_threads(), self.waiting.load(Relaxed));
+            let sleepers = threads.iter().map(|thread| sleep_count(thread)).collect();
+            let none_has_woken = last.sleepers.is_some() && last.sleepers == sleepers;
+            let all_wait = (1..=waiting).contains(&(threads.len() as u64)) || (waiting > 0 && none_has_woken);
+            *last =
+                Look { at: Instant::now(), changes, sleepers, is_stuck: all_wait && self.running.load(Relaxed) <= 1 };
         }
-        *stall = Some((Instant::now(), changes));
-        true
+        !last.is_stuck
     }
 }
 
-fn program_threads() -> Option<u64> {
+const THREADS: &str = "/proc/self/task";
+
+/// The folder in `/proc` of each thread that is not cuvet's own.
+fn program_threads() -> Vec<PathBuf> {
     let main_thread = std::process::id().to_string();
-    let is_programs = |task: &std::fs::DirEntry| {
-        task.file_name() == main_thread.as_str()
-            || !std::fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name.starts_with(THREAD_PREFIX))
+    let is_programs = |thread: &PathBuf| {
+        thread.ends_with(&main_thread)
+            || !fs::read_to_string(thread.join("comm")).is_ok_and(|name| name.starts_with(THREAD_PREFIX))
     };
-    Some(std::fs::read_dir("/proc/self/task").ok()?.flatten().filter(is_programs).count() as u64)
+    fs::read_dir(THREADS).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_programs).collect()
+}
+
+/// How often a thread has gone to sleep, if it now sleeps until another thread of this process wakes it.
+fn sleep_count(thread: &Path) -> Option<u64> {
+    let call = fs::read_to_string(thread.join("syscall")).ok()?;
+    let mut words = call.split(' ');
+    let number: i64 = words.next()?.parse().ok()?;
+    let mut arguments = words.map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+    let [_, operation, value, timeout] = [(); 4].map(|()| arguments.next().flatten());
+    // Joining a thread waits on its number, with a futex that is not marked as private.
+    let is_private =
+        operation? & libc::FUTEX_PRIVATE_FLAG as u64 != 0 || Path::new(THREADS).join(value?.to_string()).exists();
+    if number != libc::SYS_futex || !is_private || timeout? != 0 {
+        return None;
+    }
+    let status = fs::read_to_string(thread.join("status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"))?.trim().parse().ok()
 }

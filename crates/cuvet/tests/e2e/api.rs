@@ -69,9 +69,19 @@ fn a_host_function_cannot_wait_for_its_own_stream() {
 }
 
 #[test]
+fn a_kernel_that_no_thread_can_release_has_deadlocked() {
+    let outcome = build("tests/api/streams.cu", &[]).run().args(["flag_never_set"]).finish();
+    assert_eq!(outcome.kinds().first(), Some(&"deadlock"), "{outcome}");
+}
+
+#[test]
+fn a_kernel_waits_for_a_thread_that_will_wake() {
+    assert_cases_pass(&build("tests/api/streams.cu", &[]), &["flag_set_after_a_long_sleep"]);
+}
+
+#[test]
 fn a_pointer_is_imported_only_into_its_own_pool() {
-    let outcome = build("tests/api/memory.cu", &[]).run().args(["pools_between_processes"]).finish();
-    assert_eq!((outcome.status, outcome.stdout.as_str()), (0, "ok\n"), "{outcome}");
+    assert_cases_pass(&build("tests/api/memory.cu", &[]), &["pools_between_processes"]);
 }
 
 #[test]
@@ -118,6 +128,16 @@ fn modules() -> Program {
 #[test]
 fn code_loads_at_run_time() {
     assert_cases_pass(&modules(), &["cubin_from_nvrtc", "linked", "library", "entry_points"]);
+}
+
+#[test]
+fn every_function_in_the_headers_exists() {
+    let include = nvcc().ancestors().nth(2).unwrap().join("include");
+    let headers = ["cuda.h", "cuda_runtime_api.h"].map(|name| fs::read_to_string(include.join(name)).unwrap()).concat();
+    let declaration = regex_lite::Regex::new(r"CUDA(?:RT)?API (cu[A-Za-z0-9]+)\(").unwrap();
+    let names: Vec<&str> = declaration.captures_iter(&headers).map(|found| found.get(1).unwrap().as_str()).collect();
+    assert!(names.len() > 700, "only {} declarations were found", names.len());
+    modules().run().args(["functions_exist"]).args(names).finish().assert_clean("ok");
 }
 
 #[test]
