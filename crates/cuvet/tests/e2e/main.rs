@@ -11,6 +11,7 @@ mod formats;
 mod gating;
 mod install;
 mod instructions;
+mod kernels;
 mod manual;
 mod scenarios;
 mod sources;
