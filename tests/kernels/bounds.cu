@@ -79,7 +79,10 @@ template <bool FIXED> void loaded_pointer() {
 
 __device__ __noinline__ int descend(int depth, const int* above) {  // bottomless: stack-overflow
   int own[2] = {above[1], above[0] + above[1]};
-  return depth == 0 ? above[0] : descend(depth - 1, own) + own[depth & 1] - own[depth & 1];
+  if (depth == 0) return above[0];
+  int result = descend(depth - 1, own);
+  asm volatile("" ::"l"(own) : "memory");  // keeps the compiler from turning it into a loop
+  return result;
 }
 __global__ void recursion_kernel(int* out, int first) {
   int start[2] = {0, 1};

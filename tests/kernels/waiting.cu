@@ -131,7 +131,8 @@ void host_flag() {
 
 // Waits that end by themselves, long after a deadlock would have been reported.
 __global__ void patient_kernel(volatile int* flag, int* out) {
-  for (long long start = clock64(); clock64() - start < 1000000000 && *flag == 0;) {}
+  for (long long start = clock64(); clock64() - start < 1000000000;) {}
+  for (long long start = clock64(); clock64() - start < 1000000000000 && *flag == 0;) {}
   int tries = 0;
   while (*flag == 0 && tries < 100000) tries++;
   *out = tries;

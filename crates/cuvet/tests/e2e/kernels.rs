@@ -8,7 +8,7 @@ use cuvet_report::{Finding, Severity};
 use crate::support::{Outcome, Program, build, succeed};
 
 fn run(program: &Program, case: &str, half: &str, threads: &str) -> Outcome {
-    program.run().flags(["--threads", threads, "--allow", "leak"]).args([case, half]).finish()
+    program.run().flags(["--threads", threads, "--allow", "leak", "--timeout", "60"]).args([case, half]).finish()
 }
 
 /// What is wrong with the findings of a case's buggy half, judged by the lines that end in `// CASE: KIND`.
@@ -36,8 +36,8 @@ fn shortfall(source: &str, case: &str, outcome: &Outcome) -> Option<&'static str
     }
 }
 
-fn judge(name: &str, flag: &str) {
-    let program = build(format!("tests/kernels/{name}.cu"), &[flag]);
+fn judge(name: &str, flags: &[&str]) {
+    let program = build(format!("tests/kernels/{name}.cu"), flags);
     let source = fs::read_to_string(&program.source).unwrap();
     let listing = succeed(&mut Command::new(&program.executable));
     assert!(!listing.is_empty());
@@ -65,13 +65,13 @@ macro_rules! programs {
             #[test]
             $(#[$attribute])*
             fn optimised() {
-                super::judge(stringify!($name), "-O3");
+                super::judge(stringify!($name), &["-O3"]);
             }
 
             #[test]
             $(#[$attribute])*
             fn debug() {
-                super::judge(stringify!($name), "-G");
+                super::judge(stringify!($name), &["-G"]);
             }
         }
     )*};
@@ -85,6 +85,12 @@ programs! {
     waiting
     #[ignore = "slow: builds CUB"]
     libraries
+}
+
+/// Newer targets synchronise a grid by other instructions.
+#[test]
+fn fences_on_sm_90() {
+    judge("fences", &["-arch=sm_90"]);
 }
 
 /// Only `-G` says where each local lies in the frame.

@@ -114,6 +114,7 @@ impl Block<'_> {
             if std::mem::replace(&mut self.objects.recent[access.index as usize].polled, place) == place {
                 self.spin.note_poll();
             }
+            self.spin.polls_memory = true;
             self.spin.polls_host_memory |= target.realm == Realm::HostVisible;
         }
         if self.careful || target.shadow().is_some_and(|shadow| !shadow.is_complete()) {

@@ -28,7 +28,9 @@ pub struct Spin {
     /// In this round of turns.
     busy: bool,
     suspended: bool,
-    reads_clock: bool,
+    pub reads_clock: bool,
+    /// Since it was last seen to be idle.
+    pub polls_memory: bool,
     pub polls_host_memory: bool,
     spent: i32,
     iterations: u32,
@@ -88,6 +90,7 @@ impl Spin {
         let idle = !std::mem::take(&mut self.busy) & !std::mem::take(&mut self.progressed);
         if !idle {
             self.states.clear();
+            self.reads_clock = false;
         }
         self.rounds += 1;
         self.suspended = idle || self.rounds.is_multiple_of(ROUNDS);
@@ -107,7 +110,8 @@ impl Block<'_> {
             states.truncate(REMEMBERED_STATES - 1);
             states.insert(0, state);
         }
-        known && !std::mem::take(&mut self.spin.reads_clock)
+        // A loop that reads nothing but the clock is a delay.
+        known && (std::mem::take(&mut self.spin.polls_memory) || !self.spin.reads_clock)
     }
 
     fn hash(&self, group: &Group) -> u64 {

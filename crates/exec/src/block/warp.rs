@@ -61,6 +61,16 @@ impl<'a> Block<'a> {
             self.release_warps();
             return None;
         }
+        if let &WarpOp::Shuffle(mode) = operation
+            && !self.careful
+            && self.active.warps().all(|warp| self.active.word(warp) == !0)
+            && self.regs.uniform(step.sources[0]).is_some_and(|members| members as u32 == !0)
+            // SAFETY: `careful` is set on a processor without AVX2.
+            && unsafe { crate::simd::shuffle(self, mode, step) }
+        {
+            self.active.warps().for_each(|warp| self.note_warp_barrier(warp, !0));
+            return Some(next);
+        }
         for warp in self.active.warps() {
             let party = party(self, warp);
             let teams = self.teams(party, warp);

@@ -25,6 +25,7 @@ pub const MULTIPROCESSORS: u64 = 132;
 pub const CLOCK_MEGAHERTZ: u64 = 1980;
 /// The size and the barrier word that cooperative groups keep for a grid.
 const WORKSPACE_SIZE: u64 = 256;
+const LONGEST_TIME_LIMIT: Duration = Duration::from_secs(24 * 3600);
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Grid<'a> {
@@ -49,6 +50,7 @@ pub struct Grid<'a> {
     started: Instant,
     next_report: Mutex<Duration>,
     finished_blocks: AtomicU64,
+    skipped_nanoseconds: AtomicU64,
     results: Mutex<(Faults, Footprint)>,
 }
 
@@ -102,6 +104,7 @@ impl<'a> Grid<'a> {
             started: Instant::now(),
             next_report: Mutex::new(REPORT_INTERVAL),
             finished_blocks: AtomicU64::new(0),
+            skipped_nanoseconds: AtomicU64::new(0),
             results: Mutex::default(),
         };
         grid.writable = launch.check_races.then(|| grid.find_writable()).flatten();
@@ -138,6 +141,19 @@ impl<'a> Grid<'a> {
     pub fn actor(&self, witness: Witness) -> Actor {
         let thread = witness.lane.map(|lane| self.shape.thread(lane.into()));
         Actor { stack: self.code.sites.stack(witness.spot), block: self.block_index(witness.block), thread }
+    }
+
+    /// How far the device's clocks are ahead of the host's, in nanoseconds.
+    pub fn skipped_time(&self) -> u64 {
+        self.skipped_nanoseconds.load(Relaxed)
+    }
+
+    /// Threads that wait in vain while they watch the clock may have a time limit. Rather than wait for it, time jumps
+    /// ahead. Says whether a limit could still be ahead.
+    fn skip_time(&self) -> bool {
+        let skipped = self.skipped_time() + self.skipped_time() / 8 + 10_000_000;
+        self.skipped_nanoseconds.store(skipped, Relaxed);
+        skipped < LONGEST_TIME_LIMIT.as_nanos() as u64
     }
 
     /// No further block starts, and those that run stop soon.

@@ -207,12 +207,13 @@ impl<'a> Worker<'a> {
             Instant::now()
         });
         let host_visible = self.suspended.iter().any(|block| block.spin.polls_host_memory);
+        let timed = self.suspended.iter().any(|block| block.spin.reads_clock);
         let Some(first) = self.suspended.iter_mut().min_by_key(|block| block.ordinal) else { return };
         if self.crew.stuck.load(Relaxed) < self.crew.working.load(Relaxed)
             || self.grid.environment.others_may_write(host_visible)
         {
             *since = Instant::now();
-        } else if since.elapsed() > DEADLOCK_GRACE {
+        } else if since.elapsed() > DEADLOCK_GRACE && !(timed && self.grid.skip_time()) {
             return first.report_deadlock();
         }
         first.attend_while_suspended();

@@ -37,7 +37,10 @@ impl<'a> Lowering<'a> {
         let result = self.temporary(if wide { Class::Wide } else { Class::Narrow });
         self.custom(&[result], &[], move |block, step| {
             block.spin.note_clock();
-            block.assign(step.results[0], from_nanoseconds(START.elapsed().as_nanos() as u64));
+            block.assign(
+                step.results[0],
+                from_nanoseconds(START.elapsed().as_nanos() as u64 + block.grid.skipped_time()),
+            );
         });
         result
     }

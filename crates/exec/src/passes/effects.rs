@@ -9,7 +9,7 @@ use crate::access::windows;
 use crate::code::{Action, Class, Effects, End, Reg, Step};
 use crate::lower::Draft;
 use crate::memory::DEVICE_ADDRESSES;
-use crate::memory::addresses::SHARED_WINDOW;
+use crate::memory::addresses::{PARAMETER_WINDOW, SHARED_WINDOW};
 
 fn steps(draft: &Draft) -> impl Iterator<Item = &Step> {
     draft.prologue.iter().chain(draft.blocks.iter().flat_map(|block| block.steps.iter().chain([&block.last])))
@@ -34,6 +34,24 @@ fn trace_back<'a>(draft: &'a Draft, mut roots: Vec<Reg>, mut follow: impl FnMut(
     seen
 }
 
+/// The registers that can hold something derived from a 64-bit argument or from the address of a variable.
+fn find_rooted(draft: &Draft) -> BitSet {
+    let arguments = steps(draft).filter(|step| matches!(step.action, Action::Parameter { size: 8, .. }));
+    let addresses = draft.constants.iter().filter(|((_, value), _)| (*value as i64) >= PARAMETER_WINDOW as i64);
+    let mut open: Vec<Reg> =
+        arguments.map(|step| step.results[0]).chain(addresses.map(|(_, register)| *register)).collect();
+    let readers = steps_by(draft, |step| &step.sources);
+    let mut rooted = BitSet::default();
+    while let Some(register) = open.pop() {
+        if draft.registers[register.index()].class == Class::Wide && rooted.insert(register.0) {
+            let computations =
+                readers[register.index()].iter().filter(|step| matches!(step.action, Action::Compute(_)));
+            open.extend(computations.flat_map(|step| &step.results));
+        }
+    }
+    rooted
+}
+
 pub fn find_effects(draft: &Draft) -> Effects {
     let mut effects = Effects::default();
     let mut addresses = Vec::new();
@@ -49,6 +67,8 @@ pub fn find_effects(draft: &Draft) -> Effects {
             _ => false,
         };
     }
+    let rooted = find_rooted(draft);
+    effects.writes_anywhere = !addresses.iter().all(|address| rooted.contains(address.0));
     let mut parameters = BTreeSet::new();
     let is_wide = |register: &Reg| draft.registers[register.index()].class == Class::Wide;
     let sources = trace_back(draft, addresses, |step| {

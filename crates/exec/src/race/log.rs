@@ -15,6 +15,8 @@ pub struct Manner {
     pub block_scope: bool,
     /// It is strong, and the code uses the value that it read.
     pub observes: bool,
+    /// It writes a value of its own, as a store or an exchange does.
+    pub stores: bool,
     pub size: u8,
 }
 
@@ -115,10 +117,10 @@ impl Log {
         Reach { places: entry.places, listed, lanes: self.lanes(entry.lanes), shape, size: entry.manner.size.into() }
     }
 
-    /// By lane, and empty unless the entry is a store.
+    /// By lane, and empty unless the entry stores.
     #[inline]
     pub fn digests(&self, entry: &Entry) -> &[u8] {
-        let len = if entry.manner.kind == AccessKind::Write { self.lanes(entry.lanes).span().1 + 1 } else { 0 };
+        let len = if entry.manner.stores { self.lanes(entry.lanes).span().1 + 1 } else { 0 };
         &self.digests[entry.digests as usize..][..len]
     }
 

@@ -30,9 +30,11 @@ impl Block<'_> {
             Places::Listed(origin) => Places::Listed(origin.wrapping_add(shift)),
         };
         let digests = self.races.log.digests.len();
-        if access.kind == AccessKind::Write {
+        let stores =
+            access.kind == AccessKind::Write || matches!(&step.action, Action::Atomic(_, atomic) if atomic.exchanges);
+        if stores {
             self.races.log.digests.resize(digests + last + 1, 0);
-            for &value in step.sources.iter().skip(1) {
+            for &value in step.sources.iter().skip(1).take(access.count.into()) {
                 self.digest(value, access.element, digests);
             }
             // The end of an asynchronous copy has no values at hand, so no two lanes count as writing the same.
@@ -46,11 +48,12 @@ impl Block<'_> {
             order: access.order,
             block_scope: access.block_scope,
             observes: access.order.is_strong() && !step.results.is_empty(),
+            stores,
             size: access.size() as u8,
         };
         let reach = Reach { places, listed: &self.offsets.listed, lanes, shape: self.shape, size: access.size() };
         let races = &mut self.races;
-        if matches!(&step.action, Action::Atomic(_, atomic) if atomic.validates) {
+        if matches!(&step.action, Action::Atomic(_, atomic) if atomic.validates || manner.observes) {
             let reads =
                 races.log.entries().rev().take(PEEK_DISTANCE).filter(|entry| entry.manner.kind == AccessKind::Read);
             let peeked = |entry: &&Entry| {

@@ -37,8 +37,7 @@ pub fn conflict(one: &Side, other: &Side, in_shared_memory: bool) -> Option<Opti
     {
         return None;
     }
-    let stores = first.kind == AccessKind::Write && second.kind == AccessKind::Write;
-    if stores && first.size == second.size && one.digest == other.digest {
+    if first.stores && second.stores && first.size == second.size && one.digest == other.digest {
         return Some(Some(Excuse::SameValue));
     }
     Some(counts_on_lockstep.then_some(Excuse::WarpSynchronous))

@@ -8,11 +8,13 @@ mod float;
 mod integer;
 mod lanes;
 mod rows;
+mod shuffle;
 
 use cuvet_isa::Semantics;
 use cuvet_ptx::{Instruction, Operand, Type};
 
 pub use access::{atomic, load, store};
+pub use shuffle::shuffle;
 
 use crate::code::Handler;
 
