@@ -108,6 +108,16 @@ template <bool FIXED> void bytes() {
   bytes_kernel<FIXED><<<9, 33>>>(data.data);
 }
 
+// Tiles overlap, and both blocks work out the same pixels for the part that they share.
+template <bool FIXED> __global__ void overlap_kernel(unsigned char* image) {
+  int x = blockIdx.x * (FIXED ? 32 : 24) + threadIdx.x;
+  image[x] = x * 3;  // overlap: data-race warning
+}
+template <bool FIXED> void overlap() {
+  Buffer<unsigned char> image(128);
+  overlap_kernel<FIXED><<<4, 32>>>(image.data);
+}
+
 template <bool FIXED> __global__ void warp_mask_kernel(int* out) {
   __shared__ int slots[32];
   slots[threadIdx.x] = threadIdx.x;  // warp_mask: data-race
@@ -233,5 +243,5 @@ int main(int argc, char** argv) {
                    {PAIR(tree), PAIR(tile_reuse), PAIR(clear_then_count), PAIR(clear_in_kernel), PAIR(read_total),
                     PAIR(histogram), PAIR(halo), PAIR(aliased), PAIR(bytes), PAIR(warp_mask), PAIR(across_warps),
                     PAIR(lockstep), PAIR(same_value), PAIR(last_writer), PAIR(in_callee), PAIR(named_barrier),
-                    CORRECT(peek), CORRECT(in_place)});
+                    PAIR(overlap), CORRECT(peek), CORRECT(in_place)});
 }

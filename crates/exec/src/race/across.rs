@@ -69,20 +69,29 @@ impl Stamp {
 }
 
 struct Page {
-    /// The logarithm of the bytes that a cell stands for.
+    /// The logarithm of the bytes that a cell stands for: a word, until an access parts one.
     grain: u32,
     /// By class. Each is empty until it is used.
     cells: [Vec<u32>; 3],
+    /// By offset, the digests of stores that are smaller than the cells which they filled together.
+    small_digests: Vec<u8>,
 }
 
 impl Page {
+    /// Gives each byte a cell.
     #[cold]
-    fn refine(&mut self, grain: u32) {
-        let copies = 1 << (self.grain - grain);
-        self.cells
-            .iter_mut()
-            .for_each(|cells| *cells = cells.iter().flat_map(|&cell| std::iter::repeat_n(cell, copies)).collect());
-        self.grain = grain;
+    fn refine(&mut self, stamps: &[Stamp]) {
+        let copies = 1 << std::mem::take(&mut self.grain);
+        for cells in &mut self.cells {
+            *cells = cells.iter().flat_map(|&cell| std::iter::repeat_n(cell, copies)).collect();
+        }
+        let small_digests = std::mem::take(&mut self.small_digests);
+        for (offset, cell) in self.cells[WRITES].iter_mut().enumerate().filter(|(_, cell)| **cell != 0) {
+            let size = usize::from(stamps[(*cell >> DIGEST_BITS) as usize - 1].manner.size);
+            if size < copies {
+                *cell |= u32::from(small_digests[offset / size * size]);
+            }
+        }
     }
 }
 
@@ -197,13 +206,13 @@ impl Across {
         if self.last_page.0 != address / PAGE {
             let index = *self.page_numbers.entry(address / PAGE).or_insert(self.pages.len());
             if index == self.pages.len() {
-                self.pages.push(Page { grain: size.min(2), cells: Default::default() });
+                self.pages.push(Page { grain: 2, cells: Default::default(), small_digests: Vec::new() });
             }
             self.last_page = (address / PAGE, index);
         }
         let page = &mut self.pages[self.last_page.1];
-        if size < page.grain {
-            page.refine(size);
+        if page.grain > 0 && !(address | len).is_multiple_of(4) {
+            page.refine(&self.stamps);
         }
         let start = ((address % PAGE) >> page.grain) as usize;
         let (range, own) = (start..start + (len >> page.grain) as usize, self.current.1);
@@ -214,7 +223,11 @@ impl Across {
         };
         let rivals = if visit.entry.manner.kind == AccessKind::Read { &page.cells[..READS] } else { &page.cells[..] };
         let contested = rivals.iter().any(is_foreign);
-        if contested || visit.ordered.is_some() && is_foreign(&page.cells[visit.class]) {
+        if contested || visit.class == STRONG || visit.ordered.is_some() && is_foreign(&page.cells[visit.class]) {
+            if page.grain > 0 && (size < page.grain || !page.small_digests.is_empty()) {
+                page.refine(&self.stamps);
+                return self.check_cells(visit, address, start * 4..range.end * 4, lane);
+            }
             return self.check_cells(visit, address, range, lane);
         }
         let all_set = |cells: &Vec<u32>| {
@@ -224,14 +237,19 @@ impl Across {
         if keeps_first && visit.class == READS && (all_set(&page.cells[WRITES]) || all_set(&page.cells[READS])) {
             return false;
         }
-        if visit.class == STRONG {
-            return self.check_cells(visit, address, range, lane);
-        }
         let grain = page.grain;
+        if size < grain && !visit.digests.is_empty() {
+            page.small_digests.resize(PAGE as usize, 0);
+            let (kept, digests) = (&mut page.small_digests[(address % PAGE) as usize..][..len as usize], &visit.digests[lane..]);
+            match size {
+                0 => kept.copy_from_slice(&digests[..kept.len()]),
+                _ => kept.chunks_mut(2).zip(digests).for_each(|(kept, &digest)| kept[0] = digest),
+            }
+        }
         let cells = &mut cells_of(page, visit.class)[range];
         if keeps_first {
             cells.iter_mut().for_each(|cell| *cell = if *cell == 0 { visit.cell } else { *cell });
-        } else if visit.digests.is_empty() {
+        } else if visit.digests.is_empty() || size < grain {
             cells.fill(visit.cell);
         } else if size == grain {
             cells
