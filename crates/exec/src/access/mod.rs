@@ -115,6 +115,7 @@ impl Block<'_> {
                 self.spin.note_poll();
             }
             self.spin.polls_memory = true;
+            self.spin.has_acquired |= target.realm == Realm::Device;
             self.spin.polls_host_memory |= target.realm == Realm::HostVisible;
         }
         if self.careful || target.shadow().is_some_and(|shadow| !shadow.is_complete()) {

@@ -32,7 +32,11 @@ impl Block<'_> {
     pub(super) fn arrive(&mut self, barrier: &Barrier, step: &Step, next: Pc) -> Option<Pc> {
         if self.waiting.is_empty() && barrier.waits && !barrier.counted && barrier.reduction.is_none() {
             self.note_block_barrier();
-            return Some(next);
+            if !self.spin.defers_to_others() {
+                return Some(next);
+            }
+            self.park(next, State::Yielded(step.site), self.active.clone());
+            return None;
         }
         self.arrive_by_warp(barrier, step, next)
     }

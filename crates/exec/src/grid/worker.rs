@@ -117,6 +117,7 @@ impl<'a> Worker<'a> {
             let new =
                 if wants_new_block && self.suspended.len() < residents { self.start_block(call_helpers) } else { None };
             let Some(mut block) = new.or_else(|| self.suspended.pop_front()) else { break };
+            block.spin.others_wait = !self.suspended.is_empty() && self.grid.is_serial();
             let mut pause = block.resume();
             for _ in (0..RETRIES).take_while(|_| self.threads > 1) {
                 if pause != (Pause::Suspended { idle: true }) {

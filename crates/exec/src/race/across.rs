@@ -240,7 +240,8 @@ impl Across {
         let grain = page.grain;
         if size < grain && !visit.digests.is_empty() {
             page.small_digests.resize(PAGE as usize, 0);
-            let (kept, digests) = (&mut page.small_digests[(address % PAGE) as usize..][..len as usize], &visit.digests[lane..]);
+            let (kept, digests) =
+                (&mut page.small_digests[(address % PAGE) as usize..][..len as usize], &visit.digests[lane..]);
             match size {
                 0 => kept.copy_from_slice(&digests[..kept.len()]),
                 _ => kept.chunks_mut(2).zip(digests).for_each(|(kept, &digest)| kept[0] = digest),

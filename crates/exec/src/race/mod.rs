@@ -87,8 +87,8 @@ impl Block<'_> {
             Pause::Finished => self.close_interval(),
             Pause::Suspended { .. } => {
                 self.grid.races.give_up_order();
+                self.races.interrupted |= !self.races.log.events.is_empty();
                 self.settle(true);
-                self.races.interrupted = true;
             }
         }
     }
