@@ -84,6 +84,7 @@ void variables() {
 void memory() {
   int *p;
   CK(cudaMallocManaged(&p, 128));
+  CK(cudaStreamAttachMemAsync(0, p, 128, cudaMemAttachGlobal));
   usable(p, 1), cudaFree(p);
   CK(cudaMallocHost(&p, 128));
   usable(p, 2), cudaFreeHost(p);

@@ -186,9 +186,9 @@ impl Gpu {
     }
 
     /// The kernel behind a function or kernel handle, in the current context. A handle that cuvet has not seen handed
-    /// out is put to the driver only if `is_valid`, since the driver may crash on one that is not.
-    pub(crate) fn known(&self, handle: Handle, is_valid: bool) -> Option<Arc<Known>> {
-        let context = driver::current_context()?;
+    /// out is put to the driver only if `is_handle`, since it may be the address of a host stub.
+    pub(crate) fn known(&self, handle: Handle, is_handle: bool) -> Option<Arc<Known>> {
+        let context = self.live_context()?;
         let code = lock(&self.code);
         if let Some(known) = code.known.get(&(context, handle)) {
             return Some(known.clone());
@@ -199,13 +199,16 @@ impl Gpu {
         let (function, owner, name) = match (kernel, function) {
             (Some((library, name)), _) => (as_kernel().ok()?, library, name),
             (_, Some((owner, name))) => (handle, owner, name),
-            _ if !is_valid => return None,
+            _ if !is_handle => return None,
             _ => match (
                 get(|module| driver::cuFuncGetModule(module, handle)),
                 driver::name(driver::cuFuncGetName, handle),
             ) {
                 (Ok(module), Ok(name)) => (handle, module, name),
-                _ => (as_kernel().ok()?, Handle::NULL, driver::name(driver::cuKernelGetName, handle).ok()?),
+                _ => {
+                    let library = get(|library| driver::cuKernelGetLibrary(library, handle)).unwrap_or_default();
+                    (as_kernel().ok()?, library, driver::name(driver::cuKernelGetName, handle).ok()?)
+                }
             },
         };
         let mut code = lock(&self.code);

@@ -58,6 +58,7 @@ functions! {
     cuArray3DGetDescriptor_v2(descriptor: &mut [u64; 5], array: Handle);
     cuCtxGetCurrent(context: &mut Handle);
     cuCtxGetDevice(device: &mut u32);
+    cuCtxGetId(context: Handle, id: &mut u64);
     cuCtxGetLimit(value: &mut u64, limit: u32);
     cuCtxPopCurrent_v2(context: &mut Handle);
     cuCtxPushCurrent_v2(context: Handle);
@@ -72,7 +73,9 @@ functions! {
     cuFuncGetName(name: &mut usize, function: Handle);
     cuFuncGetParamInfo(function: Handle, index: u64, offset: &mut u64, size: &mut u64);
     cuFuncSetAttribute(function: Handle, attribute: u32, value: u32);
+    cuGetProcAddress(name: *const c_char, function: &mut usize, version: u32, flags: u64);
     cuKernelGetFunction(function: &mut Handle, kernel: Handle);
+    cuKernelGetLibrary(library: &mut Handle, kernel: Handle);
     cuKernelGetName(name: &mut usize, kernel: Handle);
     cuKernelGetParamInfo(kernel: Handle, index: u64, offset: &mut u64, size: &mut u64);
     cuLibraryGetKernelCount(count: &mut u32, library: Handle);

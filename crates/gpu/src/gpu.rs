@@ -45,6 +45,8 @@ pub struct Gpu {
     pub(crate) code: Mutex<Code>,
     /// The contexts in which a twin has been loaded.
     pub(crate) contexts: Mutex<FxHashMap<Handle, Arc<Context>>>,
+    /// The driver's number for the present life of each context.
+    lives: Mutex<FxHashMap<Handle, u64>>,
     /// The name and size of each device variable, by the address of its host shadow.
     pub(crate) variables: Mutex<FxHashMap<u64, (String, u64)>>,
     /// Stream captures in progress. Waiting for a whole context would break them.
@@ -84,6 +86,7 @@ impl Gpu {
                 blocks: Mutex::default(),
                 code: Mutex::default(),
                 contexts: Mutex::default(),
+                lives: Mutex::default(),
                 variables: Mutex::default(),
                 captures: AtomicUsize::new(0),
                 latest_call: AtomicU64::new(0),
@@ -142,8 +145,21 @@ impl Gpu {
         result
     }
 
+    /// The current context. A stripped runtime can reset one unseen, after which its handle is the same.
+    pub(crate) fn live_context(&self) -> Option<Handle> {
+        let context = driver::current_context()?;
+        let Ok(life) = driver::get(|id| driver::cuCtxGetId(context, id)) else { return Some(context) };
+        let before = lock(&self.lives).insert(context, life);
+        if before.is_some_and(|before| before != life) {
+            self.forget(context);
+            lock(&self.lives).insert(context, life);
+        }
+        Some(context)
+    }
+
     fn current(&self) -> Option<Arc<Context>> {
-        lock(&self.contexts).get(&driver::current_context()?).cloned()
+        let handle = self.live_context()?;
+        lock(&self.contexts).get(&handle).cloned()
     }
 
     fn collect(&self, error: Option<Error>, recount: bool) {
@@ -164,6 +180,7 @@ impl Gpu {
 
     /// Drops all that died with a context.
     pub(crate) fn forget(&self, context: Handle) {
+        lock(&self.lives).remove(&context);
         lock(&self.contexts).remove(&context);
         lock(&self.blocks).forget_context(context);
         lock(&self.code).forget_context(context);

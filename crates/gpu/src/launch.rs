@@ -64,18 +64,9 @@ impl Gpu {
         if !self.config.check_kernels {
             return real(target);
         }
-        let Some(known) = self.known(target.function, false) else {
-            real(target)?;
-            // Now that the driver has accepted the handle, it is safe to ask about, and later launches get a twin.
-            match self.known(target.function, true) {
-                Some(known) if self.twin(&known, block).is_none() => {}
-                _ => (self.config.observer)().unchecked(
-                    "a kernel launch",
-                    "cuvet did not see the kernel's handle made",
-                    None,
-                ),
-            }
-            return Ok(());
+        let Some(known) = self.known(target.function, target.function != Handle::NULL) else {
+            let tell = || (self.config.observer)().unchecked("a kernel", "the driver does not say which it is", None);
+            return real(target).map(|()| tell());
         };
         let Some(twin) = self.twin(&known, block) else { return real(target) };
         // SAFETY: the twin was made from this kernel's PTX, so it has the same parameters.

@@ -37,7 +37,7 @@ impl Gpu {
     ) -> Result<()> {
         match self.with_room(|| attempt(true)) {
             Ok((base, size)) => {
-                let context = driver::current_context().unwrap_or(Handle::NULL);
+                let context = self.live_context().unwrap_or(Handle::NULL);
                 lock(&self.blocks).insert(Block::new(base, size, kind, context, pooled));
                 Ok(())
             }

@@ -181,6 +181,7 @@ impl Rewriter<'_, '_> {
             Step::Copy(source) => Some(self.bounds(Some(source))),
             Step::Root(root) => Some(self.root_bounds(root)),
             Step::Number => Some(self.constant_bounds(0)),
+            Step::Driver => Some(self.constant_bounds(i64::MAX)),
             Step::Value { .. } if self.code.size_of(register) < 8 => Some(self.constant_bounds(i64::MAX)),
             Step::Value { doubtful } => Some(self.look_up(register, doubtful)),
             Step::Select(arms) => {

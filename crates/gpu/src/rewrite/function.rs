@@ -354,7 +354,9 @@ impl Rewriter<'_, '_> {
 
     fn report_assertion(&mut self, index: usize, call: &Instruction) {
         let Operand::Symbol(Symbol::Function(callee), _) = call.operands[1] else { return };
-        if self.twin.module.functions[callee.index()].name != "__assertfail" {
+        // With `-G` the first of these calls the second, and only its caller has the strings at hand.
+        let fails = |function: &Function| ["__assert_fail", "__assertfail"].contains(&function.name.as_str());
+        if !fails(&self.twin.module.functions[callee.index()]) || fails(self.original) {
             return;
         }
         let arguments = self.arguments(index, call);

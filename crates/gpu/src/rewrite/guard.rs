@@ -257,7 +257,7 @@ impl Rewriter<'_, '_> {
             self.code.emit(store, [self.in_frame(offset), Register(*word)]);
         }
         self.code.emit("st.local.b32", [self.in_frame(FRAME_SITE), Int(site.into())]);
-        let frame = self.code.value(Type::B32, "mov.u32", [Operand::Symbol(Symbol::Variable(self.frame), 0)]);
+        let frame = self.code.value(Type::B64, "mov.u64", [Operand::Symbol(Symbol::Variable(self.frame), 0)]);
         let callee = Operand::Symbol(Symbol::Function(self.twin.support.check), 0);
         self.code.emit_if(guard, "call", [Operand::List(Vec::new()), callee, Operand::List(vec![Register(frame)])]);
     }

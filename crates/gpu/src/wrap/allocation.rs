@@ -128,6 +128,12 @@ wrappers! {
         Ok(())
     }
 
+    fn cuStreamAttachMemAsync | cuStreamAttachMemAsync_ptsz(gpu, real, stream: Handle, address: u64, size: u64, flags: u32) {
+        // The size must be the whole block's, padding included, which 0 also means.
+        let is_whole = lock(&gpu.blocks).at(address).is_some_and(|block| block.size == size);
+        real(stream, address, if is_whole { 0 } else { size }, flags)
+    }
+
     fn cuMemGetInfo_v2(gpu, real, free: *mut u64, total: *mut u64) {
         real(free, total)?;
         if let (Some(free), Some(total)) = (free.as_mut(), total.as_ref()) {

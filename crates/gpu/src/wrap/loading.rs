@@ -12,6 +12,7 @@ use crate::driver;
 use crate::gpu::{Gpu, lock};
 
 const PER_THREAD_STREAMS: u64 = 2;
+const NEWEST_CUDA: u32 = 13000;
 
 fn with_file<T>(path: &CStr, then: impl FnOnce(Result<Image, NoPtx>) -> T) -> T {
     let bytes = std::fs::read(OsStr::from_bytes(path.to_bytes()));
@@ -25,14 +26,13 @@ fn add_input(gpu: &Gpu, link: Handle, image: Result<Image, NoPtx>) {
 
 /// cuvet's entry point in place of the driver's function at `real`, which was asked for by `name`.
 fn redirect(gpu: &Gpu, name: &CStr, version: u32, flags: u64, real: usize) -> Option<usize> {
-    let name = name.to_str().ok().filter(|_| real != 0)?;
-    let revisions = ["", "_v2", "_v3", "_v4"].into_iter();
-    let symbols =
-        revisions.flat_map(|revision| ["", "_ptsz", "_ptds"].map(|streams| format!("{name}{revision}{streams}")));
-    let expected = (gpu.config.versioned_symbol)(name, version, flags == PER_THREAD_STREAMS);
-    // The address says for certain which revision was meant, where the driver hands out what it exports.
-    let exported = expected.iter().cloned().chain(symbols).find(|symbol| driver::symbol(symbol) == Some(real));
-    (gpu.config.entry_point)(&exported.or(expected.filter(|symbol| driver::symbol(symbol).is_some()))?)
+    // A newer CUDA may mean a revision that cuvet has never heard of.
+    let newest_known = || driver::get(|function| driver::cuGetProcAddress(name.as_ptr(), function, NEWEST_CUDA, flags));
+    if real == 0 || version > NEWEST_CUDA && newest_known() != Ok(real) {
+        return None;
+    }
+    let symbol = (gpu.config.versioned_symbol)(name.to_str().ok()?, version, flags == PER_THREAD_STREAMS)?;
+    driver::symbol(&symbol).and((gpu.config.entry_point)(&symbol))
 }
 
 wrappers! {

@@ -34,9 +34,9 @@ pub enum Step {
     Number,
     Root(Root),
     /// Only the value itself tells. In doubt, it may not even lie near the object that it is meant for.
-    Value {
-        doubtful: bool,
-    },
+    Value { doubtful: bool },
+    /// The driver's own memory, whose address it leaves in special registers.
+    Driver,
     Copy(RegisterId),
     /// A `selp`. `None` is a constant.
     Select([Option<RegisterId>; 2]),
@@ -47,6 +47,7 @@ enum Shape {
     Number,
     Root(Root),
     Opaque,
+    Driver,
     Copy(RegisterId),
     Sum(RegisterId, RegisterId),
     /// The first, which may be a constant, less the second.
@@ -124,7 +125,7 @@ impl Origins {
             let flags = match shapes[index] {
                 Shape::Root(Root::Parameter { .. }) => CARRIES | passed,
                 Shape::Root(_) => CARRIES | NAMED | POINTER,
-                Shape::Opaque => CARRIES | LOADED,
+                Shape::Opaque | Shape::Driver => CARRIES | LOADED,
                 shape => sources(shape).fold(0, |flags, source| flags | self.flags[source.index()] & !POINTER),
             };
             self.set(all[index].register, flags)
@@ -160,6 +161,7 @@ impl Origins {
             Shape::Number => Step::Number,
             Shape::Root(root) => Step::Root(root),
             Shape::Opaque => Step::Value { doubtful: false },
+            Shape::Driver => Step::Driver,
             Shape::Copy(source) => copy(Some(source)),
             Shape::Sum(a, b) if !carries(&b) || carries(&a) && is_pointer(a) && is_offset(b) => copy(Some(a)),
             Shape::Sum(a, b) if !carries(&a) || is_pointer(b) && is_offset(a) => copy(Some(b)),
@@ -187,7 +189,7 @@ impl Origins {
             let origin = match self.steps[index] {
                 Step::Number => Some(Origin::None),
                 Step::Root(root) => Some(Origin::Fixed(root)),
-                Step::Value { .. } => Some(Origin::Varying),
+                Step::Value { .. } | Step::Driver => Some(Origin::Varying),
                 Step::Copy(source) => merged[source.index()],
                 Step::Select([a, b]) => join(arm(a), arm(b)),
             };
@@ -201,7 +203,7 @@ impl Origins {
 
 fn sources(shape: Shape) -> impl Iterator<Item = RegisterId> {
     match shape {
-        Shape::Number | Shape::Root(_) | Shape::Opaque => [None, None],
+        Shape::Number | Shape::Root(_) | Shape::Opaque | Shape::Driver => [None, None],
         Shape::Copy(source) => [Some(source), None],
         Shape::Sum(a, b) => [Some(a), Some(b)],
         Shape::Difference(a, b) => [a, Some(b)],
@@ -235,6 +237,7 @@ fn shape(definitions: &Definitions, definition: &Definition, is_root: &dyn Fn(Va
     match (instruction.opcode.as_str(), &instruction.operands[1..]) {
         ("mov" | "cvta", [Operand::Symbol(Symbol::Function(_), _)]) => Shape::Number,
         ("mov" | "cvta", [Operand::Symbol(symbol, _)]) => Shape::Root(Root::Variable(*symbol)),
+        ("mov" | "bfi", [high, ..]) if size == 8 && is_from_driver(definitions, high, 2) => Shape::Driver,
         ("mov", [Operand::Vector(_)]) => opaque,
         ("mov" | "cvta", [Operand::Register(source)]) if is_scalar => Shape::Copy(*source),
         // Narrowing or widening keeps a shared or local address whole. A narrowed global one is only a number.
@@ -281,6 +284,17 @@ fn shape(definitions: &Definitions, definition: &Definition, is_root: &dyn Fn(Va
         }
         ("ldu" | "atom" | "call" | "mapa" | "alloca", _) => opaque,
         _ => Shape::Number,
+    }
+}
+
+fn is_from_driver(definitions: &Definitions, operand: &Operand, steps: u32) -> bool {
+    match operand {
+        Operand::Special(name) => name.starts_with("envreg"),
+        Operand::Vector(halves) => halves.iter().all(|half| is_from_driver(definitions, half, steps)),
+        Operand::Register(register) if steps > 0 => definitions.only(*register).is_some_and(|copy| {
+            matches!((copy.opcode.as_str(), &copy.operands[1..]), ("mov" | "cvt", [source]) if is_from_driver(definitions, source, steps - 1))
+        }),
+        _ => false,
     }
 }
 

@@ -11,7 +11,7 @@ mod scope;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Function, FunctionId, GlobalId, Linkage, Module, Space, Symbol, Variable, VariableId, limits};
+use crate::{Error, Function, FunctionId, GlobalId, Linkage, Module, Space, Symbol, Variable, limits};
 use debug::DebugInfo;
 use lexer::{Lexer, Token};
 use scope::Scopes;
@@ -162,11 +162,17 @@ impl<'a> Parser<'a> {
             self.attribute()?;
         }
         let mut scopes = Scopes::new(Function { linkage, is_kernel, ..Function::default() });
-        scopes.function.returns = self.formals(&mut scopes)?;
+        let returns = self.parameter_list()?;
         let start = self.lexer.start;
         let name = self.lexer.word()?;
+        let parameters = self.parameter_list()?;
+        let next = FunctionId(self.module.functions.len() as u32);
+        let symbol = *self.symbols.entry(name).or_insert(Symbol::Function(next));
+        let declare = |(name, variable)| scopes.declare_variable(name, variable, &self.symbols);
+        let mut formals: Vec<_> = returns.iter().cloned().chain(parameters).map(declare).collect();
+        scopes.function.parameters = formals.split_off(returns.len());
+        scopes.function.returns = formals;
         scopes.function.name = name.into();
-        scopes.function.parameters = self.formals(&mut scopes)?;
         while let Token::Dotted(directive) = self.lexer.token {
             match directive {
                 "pragma" => drop(self.pragmas()?),
@@ -174,8 +180,6 @@ impl<'a> Parser<'a> {
                 _ => scopes.function.directives.push((directive.into(), self.directive_values()?)),
             }
         }
-        let next = FunctionId(self.module.functions.len() as u32);
-        let symbol = *self.symbols.entry(name).or_insert(Symbol::Function(next));
         if symbol == Symbol::Function(next) {
             self.module.functions.push(scopes.function.clone());
         }
@@ -198,11 +202,6 @@ impl<'a> Parser<'a> {
             self.lexer.punct(",");
         }
         Ok(values)
-    }
-
-    fn formals(&mut self, scopes: &mut Scopes<'a>) -> Result<Vec<VariableId>, Error> {
-        let formals = self.parameter_list()?;
-        Ok(formals.into_iter().map(|(name, variable)| scopes.declare_variable(name, variable, &self.symbols)).collect())
     }
 
     /// `(.param .b32 a, .reg .b32 b)`, or nothing.

@@ -1,0 +1,78 @@
+"""Times cuvet's GPU device beside the plain program and Compute Sanitizer, and prints Markdown tables.
+
+Usage: python3 bench/gpu.py CUVET [--rounds N]. It needs a GPU, and nvcc on the PATH.
+"""
+
+import argparse
+import importlib.util
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def output(command: list[str]) -> str:
+    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+
+
+def kernel_times(command: list[str]) -> dict[str, float]:
+    rows = (line.split() for line in output(command).splitlines() if not line.startswith("="))
+    return {name: float(milliseconds) for name, milliseconds in rows}
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def kernels(cuvet: list[str], rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        program = [f"{folder}/kernels", "16"]
+        subprocess.run(["nvcc", "-O3", "-lineinfo", str(ROOT / "bench/kernels.cu"), "-o", program[0]], check=True)
+        runs = [(kernel_times(program), kernel_times(cuvet + program)) for _ in range(rounds)]
+        plain, checked = ({name: min(run[side][name] for run in runs) for name in runs[0][0]} for side in (0, 1))
+        tools = {"cuvet": checked}
+        if shutil.which("compute-sanitizer"):
+            tools["Compute Sanitizer"] = kernel_times(["compute-sanitizer", *program])
+    row("", *plain, "geometric mean")
+    row(*["---"] * (len(plain) + 2))
+    row("plain, ms", *(f"{milliseconds:.3f}" for milliseconds in plain.values()), "")
+    for tool, times in tools.items():
+        ratios = [times[name] / plain[name] for name in plain]
+        row(tool, *(f"{ratio:.2f}" for ratio in ratios), f"{statistics.geometric_mean(ratios):.2f}")
+
+
+def wall_time(command: list[str]) -> float:
+    start = time.monotonic()
+    output(command)
+    return time.monotonic() - start
+
+
+def frameworks(cuvet: list[str], rounds: int) -> None:
+    print()
+    row("", "plain, s", "cuvet, s", "ratio")
+    row(*["---"] * 4)
+    for package, workload in (("torch", "torch_training"), ("cupy", "cupy_arrays")):
+        if importlib.util.find_spec(package):
+            program = ["python3", str(ROOT / "tests/gpu/frameworks.py"), workload]
+            runs = [(wall_time(program), wall_time(cuvet + program)) for _ in range(rounds)]
+            plain, checked = (min(run[side] for run in runs) for side in (0, 1))
+            row(workload, f"{plain:.2f}", f"{checked:.2f}", f"{checked / plain:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cuvet")
+    parser.add_argument("--rounds", type=int, default=3, help="interleaved runs, of which the fastest counts")
+    arguments = parser.parse_args()
+    cuvet = [arguments.cuvet, "run", "--device", "gpu"]
+    print(output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]))
+    kernels(cuvet, arguments.rounds)
+    frameworks(cuvet, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+//! The GPU device's host side, with no GPU. A second copy of cuvet's library, on its CPU device, stands in for
+//! NVIDIA's driver. It reports nothing itself, so every finding here comes from a twin.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cuvet_report::Device;
+
+use crate::support::{Outcome, Run, assert_contains, build, build_exactly, cached, cuvet, listing, succeed};
+
+/// A folder with the stand-in `libcuda.so.1`.
+fn driver() -> PathBuf {
+    let built = fs::metadata(env!("CARGO_BIN_EXE_cuvet")).and_then(|facts| facts.modified()).unwrap();
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
+    cached("stand-in-driver", (&folder, built), |_| {
+        let mut print = cuvet();
+        print.args(["run", "--device", "cpu", "sh", "-c", "mkdir -p \"$0\"; cp \"$LD_PRELOAD\" \"$0/libcuda.so.1\""]);
+        print.arg(&folder).output().unwrap();
+    });
+    folder
+}
+
+fn launch_from(flags: &[&str], steps: &[&str]) -> Run {
+    let module = build_exactly("tests/gpu/accesses.cu", flags).executable;
+    let run = build("tests/gpu/launcher.cpp", &[]).run().flags(["--device", "gpu", "--checks", "memory"]);
+    run.env("LD_LIBRARY_PATH", driver()).args([module]).args(steps)
+}
+
+fn launch(steps: &[&str]) -> Run {
+    launch_from(&["-ptx", "-lineinfo", "-O3"], steps)
+}
+
+#[track_caller]
+fn only_unchecked(outcome: &Outcome) -> String {
+    let [gap] = outcome.report.unchecked() else { panic!("wanted one unchecked entry: {outcome}") };
+    assert_eq!((outcome.status, outcome.kinds()), (0, vec![]), "{outcome}");
+    format!("{gap:?}")
+}
+
+#[test]
+fn correct_kernels_are_clean_and_share_the_modules_variables() {
+    let outcome = launch(&["any_space", "swapped_in_a_loop", "difference_of_pointers"]).finish();
+    outcome.assert_clean("0 0\n0 32\n0 2");
+    assert_eq!((outcome.report.device, outcome.report.unchecked().len()), (Device::Gpu, 0));
+}
+
+#[test]
+fn an_overrun_is_found_however_the_kernel_is_launched() {
+    for (way, count) in [("plain", 4), ("buffer", 4), ("captured", 8), ("node", 8), ("unawaited", 4)] {
+        let outcome = launch(&[way, "global_past_the_end"]).finish();
+        assert_eq!(outcome.only("out-of-bounds").count, count, "{way}: {outcome}");
+        assert_eq!(outcome.stdout, if way == "unawaited" { "" } else { "0 2\n" }, "{way}");
+        assert_contains(&outcome.stderr, &["RESULT = a[T + 2] + 1;", "thread 62 of block 0", "256 bytes allocated here"]);
+    }
+}
+
+#[test]
+fn a_proof_for_small_blocks_is_not_used_for_larger_ones() {
+    launch(&["narrow-first", "shared_into_next"]).finish().only("out-of-bounds");
+}
+
+#[test]
+fn a_freed_block_stays_stale_for_parameters_and_loaded_pointers() {
+    let outcome = launch(&["stale_parameter", "stale_from_memory"]).finish();
+    assert_eq!(outcome.kinds(), ["use-after-free"; 2], "{outcome}");
+}
+
+#[test]
+fn fatal_faults_are_explained_and_raise_the_hardwares_error() {
+    let faults =
+        [("null", "invalid-device-pointer", 700), ("misaligned", "misaligned-access", 716), ("assert", "device-assert", 710)];
+    for (kernel, kind, error) in faults {
+        let outcome = launch(&[&format!("fatal_{kernel}")]).finish();
+        outcome.only(kind);
+        assert_eq!(outcome.stdout, format!("{error} 0\n"));
+    }
+}
+
+#[test]
+fn kernels_can_be_chosen_and_skipped() {
+    for flags in [["--kernel", "^any_"], ["--skip-kernel", "past_the"]] {
+        let outcome = launch(&["any_space", "global_past_the_end"]).flags(flags).finish();
+        assert_contains(&only_unchecked(&outcome), &["global_past_the_end", "--skip-kernel"]);
+    }
+}
+
+#[test]
+fn the_checks_that_only_the_cpu_device_makes_are_listed() {
+    let outcome = launch(&["any_space"]).flags(["--checks", "memory,init"]).finish();
+    assert_contains(&only_unchecked(&outcome), &["init", "--device cpu"]);
+}
+
+#[test]
+fn a_cubin_with_line_info_is_checked_through_the_ptx_inside_it() {
+    launch_from(&["-cubin", "-lineinfo", "-arch=sm_90"], &["global_past_the_end"]).finish().only("out-of-bounds");
+}
+
+#[test]
+fn twins_are_cached_and_a_damaged_entry_is_made_again() {
+    let cache = tempfile::tempdir().unwrap();
+    let run = || launch(&["global_past_the_end"]).env("CUVET_CACHE_DIR", cache.path()).finish();
+    run().only("out-of-bounds");
+    let folder = PathBuf::from(succeed(std::process::Command::new("find").arg(cache.path()).args(["-name", "kernels"])).trim());
+    let [name] = &listing(&folder)[..] else { panic!("wanted one entry in {}", folder.display()) };
+    let (entry, text) = (folder.join(name), fs::read_to_string(folder.join(name)).unwrap());
+    // A change to the entry shows in the report, so the entry was used.
+    fs::write(&entry, text.replace("\"Read\"", "\"Write\"")).unwrap();
+    assert_contains(&run().only("out-of-bounds").message, &["writes"]);
+    fs::write(&entry, &text[..text.len() / 2]).unwrap();
+    assert_contains(&run().only("out-of-bounds").message, &["reads"]);
+    assert_eq!(fs::read_to_string(&entry).unwrap(), text);
+}
