@@ -9,7 +9,8 @@ const ZSTD: u64 = 0x8000;
 const EXACT: u64 = 0x10_0000;
 
 fn text(architecture: u32) -> Vec<u8> {
-    format!(".version 8.0\n.target sm_{architecture}\n.address_size 64\n.visible .entry k{architecture}() {{ ret; }}\0").into()
+    format!(".version 8.0\n.target sm_{architecture}\n.address_size 64\n.visible .entry k{architecture}() {{ ret; }}\0")
+        .into()
 }
 
 fn entry(kind: u16, architecture: u32, flags: u64, payload: &[u8], unpacked: u64) -> Vec<u8> {
@@ -48,13 +49,17 @@ fn the_newest_ptx_that_fits_is_chosen_or_the_reason_is_given() {
     let entries = [plain(80), machine_code(90, 0), plain(120), plain(75)];
     assert_eq!([90, 75, 120].map(|device| chosen(&entries, device)), [80, 75, 120].map(|it| Ok(Some(it))));
     assert_eq!(chosen(&entries, 70), Err(NoPtx::TooNew { oldest: 75 }));
-    assert_eq!(chosen(&[machine_code(90, 0), machine_code(80, 0)], 90), Err(NoPtx::OnlyMachineCode { architectures: vec![80, 90] }));
+    assert_eq!(
+        chosen(&[machine_code(90, 0), machine_code(80, 0)], 90),
+        Err(NoPtx::OnlyMachineCode { architectures: vec![80, 90] })
+    );
     assert_eq!(chosen(&[entry(8, 90, 0, b"bitcode", 0)], 90), Err(NoPtx::OnlyLinkTimeCode));
 }
 
 #[test]
 fn ptx_that_is_not_the_source_of_exact_machine_code_is_marked() {
-    let differs = |entries: &[Vec<u8>]| Image::from_bytes(&fat_binary(entries)).ptx(90).unwrap().differs_from_machine_code();
+    let differs =
+        |entries: &[Vec<u8>]| Image::from_bytes(&fat_binary(entries)).ptx(90).unwrap().differs_from_machine_code();
     assert!(differs(&[plain(90), machine_code(90, EXACT)]));
     assert!(!differs(&[entry(PTX, 90, EXACT, &text(90), 0), plain(90), machine_code(90, EXACT)]));
 }
@@ -80,7 +85,8 @@ fn a_fat_binary_that_is_cut_anywhere_is_refused() {
 
 #[test]
 fn a_wrapper_of_version_2_leads_to_the_ptx_of_each_file() {
-    let (linked, first, second) = (fat_binary(&[machine_code(90, 0)]), fat_binary(&[plain(75)]), fat_binary(&[plain(80)]));
+    let (linked, first, second) =
+        (fat_binary(&[machine_code(90, 0)]), fat_binary(&[plain(75)]), fat_binary(&[plain(80)]));
     let parts = [first.as_ptr(), second.as_ptr(), std::ptr::null()];
     let wrapper = [2 << 32 | 0x4662_43b1, linked.as_ptr() as u64, parts.as_ptr() as u64];
     // SAFETY: the wrapper and all that it points to are whole, and outlive the image.

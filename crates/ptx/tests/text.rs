@@ -57,12 +57,15 @@ fn inner_names_hide_outer_ones_and_come_out_unique() {
     let function = &module.functions[0];
     assert_ne!(function.registers[0].name, function.registers[1].name);
     let targets: Vec<_> = operands(&module).into_iter().map(|operands| operands[0].clone()).collect();
-    assert_eq!(format!("{targets:?}"), "[Register(RegisterId(0)), Label(LabelId(1)), Register(RegisterId(1)), Label(LabelId(0))]");
+    assert_eq!(
+        format!("{targets:?}"),
+        "[Register(RegisterId(0)), Label(LabelId(1)), Register(RegisterId(1)), Label(LabelId(0))]"
+    );
 }
 
 #[test]
 fn constant_expressions_follow_c() {
-    let values = ["1+2*3", "(1<<4)|3", "-1>>60", "-1U>>60", "7%4 == 3 ? 010 : 0b11", "WARP_SZ-1", "~0 < 0"];
+    let values = ["1+2*3", "(1<<4)|3", "-1>>60", "-1U>>60", "7 % 4 == 3 ? 010 : 0b11", "WARP_SZ-1", "~0 < 0"];
     let module = module(&kernel(&values.map(|value| format!("mov.b64 _, {value};")).concat()));
     let found: Vec<_> = operands(&module).into_iter().map(|operands| operands[1].clone()).collect();
     assert_eq!(found, [7, 19, -1, 15, 8, 31, 0].map(Operand::Int));
@@ -93,7 +96,8 @@ fn line_info_keeps_its_chain_of_inlined_calls() {
     for module in [parse(&module.to_string()).unwrap(), module] {
         let start = module.functions[0].instructions().next().unwrap().location;
         let chain = std::iter::successors(start, |id| module.locations[id.index()].inlined_at);
-        let chain: Vec<_> = chain.map(|id| &module.locations[id.index()]).map(|it| (it.line, it.function.as_deref())).collect();
+        let chain: Vec<_> =
+            chain.map(|id| &module.locations[id.index()]).map(|it| (it.line, it.function.as_deref())).collect();
         assert_eq!(chain, [(30, Some("g")), (20, Some("f")), (10, None)]);
         assert_eq!(module.files[0].1, "中.cu");
     }
@@ -107,20 +111,29 @@ fn old_ptx_has_register_parameters_and_vectors() {
     let function = &module.functions[0];
     let formal = |id| Operand::Register(function.register_of(id).unwrap());
     let [first, second, third] = &operands(&module)[..] else { panic!() };
-    assert_eq!((module.address_size, &first[1], &third[0]), (32, &formal(function.parameters[0]), &formal(function.returns[0])));
+    assert_eq!(
+        (module.address_size, &first[1], &third[0]),
+        (32, &formal(function.parameters[0]), &formal(function.returns[0]))
+    );
     assert_eq!(second[0], Operand::Vector(vec![third[1].clone(), first[0].clone()]));
     assert!(matches!(second[1], Operand::Address(Base::Symbol(_), 8)));
 }
 
 #[test]
 fn linking_prefers_strong_names_and_keeps_internal_ones_apart() {
-    let first = module(".global .b32 own = 1; .extern .global .b32 g; .weak .func f() { trap; } .extern .func missing();
-                        .visible .entry k() { call f; call missing; ld.global.b32 _, [g]; }");
-    let second = module(".global .b32 own = 2; .visible .global .b32 g = 3; .visible .func f() { ld.global.b32 _, [own]; }");
+    let first = module(
+        ".global .b32 own = 1; .extern .global .b32 g; .weak .func f() { trap; } .extern .func missing();
+                        .visible .entry k() { call f; call missing; ld.global.b32 _, [g]; }",
+    );
+    let second =
+        module(".global .b32 own = 2; .visible .global .b32 g = 3; .visible .func f() { ld.global.b32 _, [own]; }");
     let linked = link(vec![first, second.clone()]).unwrap();
     let loaded = |name: &str| {
         let function = linked.functions.iter().find(|function| function.name == name).unwrap();
-        let Operand::Address(Base::Symbol(Symbol::Global(id)), _) = function.instructions().last().unwrap().operands[1] else { panic!() };
+        let Operand::Address(Base::Symbol(Symbol::Global(id)), _) = function.instructions().last().unwrap().operands[1]
+        else {
+            panic!()
+        };
         linked.variables[id.index()].initializer.clone().unwrap().bytes[0]
     };
     assert_eq!((loaded("f"), loaded("k")), (2, 3));
@@ -137,15 +150,17 @@ fn statement() -> impl Strategy<Value = String> {
         "0f[0-9A-F]{8}|0d[0-9A-F]{16}|%tid\\.[xyz]|_|!p|-%r1\\.h0|%r2\\|p|v|g\\+[0-9]|f",
         "\\[(%r[0-7]|g|s|12)(\\+-?[1-9])?\\]|\\[t, \\{%r1, %r2\\}\\]|\\{%r[0-7], _\\}",
     ];
-    let instruction = ("(@!?p )?[a-bd-l][a-z]{1,4}(\\.[a-z0-9]{1,3}(::cta)?){0,3}", prop::collection::vec(operand, 0..4));
+    let instruction =
+        ("(@!?p )?[a-bd-l][a-z]{1,4}(\\.[a-z0-9]{1,3}(::cta)?){0,3}", prop::collection::vec(operand, 0..4));
     let simple = prop_oneof![
         6 => instruction.prop_map(|(head, operands)| format!("{head} {};", operands.join(", "))),
-        1 => "bra (top|end);|brx.idx t, table;|.pragma \"nounroll\";|call f;|call \\(t\\), %r1, \\(t, 4\\), shape;",
+        1 => "bra (top|end);|brx\\.idx t, table;|\\.pragma \"nounroll\";|call f;|call \\(t\\), %r1, \\(t, 4\\), shape;",
         1 => "\\.loc 1 [1-3] 0(, function_name name, inlined_at 1 [4-5] 0)?\n",
     ];
     simple.prop_recursive(3, 24, 5, |inner| {
         let opening = "(\\.reg \\.b64 t; )?(\\.local \\.align 8 \\.b8 s\\[16\\]; )?(top: )?";
-        (opening, prop::collection::vec(inner, 0..5)).prop_map(|(opening, inner)| format!("{{ {opening}{} }}", inner.join(" ")))
+        (opening, prop::collection::vec(inner, 0..5))
+            .prop_map(|(opening, inner)| format!("{{ {opening}{} }}", inner.join(" ")))
     })
 }
 

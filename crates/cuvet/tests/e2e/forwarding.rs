@@ -2,7 +2,7 @@
 //! NVIDIA's driver. It reports nothing itself, so every finding here comes from a twin.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cuvet_report::Device;
 
@@ -11,13 +11,11 @@ use crate::support::{Outcome, Run, assert_contains, build, build_exactly, cached
 /// A folder with the stand-in `libcuda.so.1`.
 fn driver() -> PathBuf {
     let built = fs::metadata(env!("CARGO_BIN_EXE_cuvet")).and_then(|facts| facts.modified()).unwrap();
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
-    cached("stand-in-driver", (&folder, built), |_| {
-        let mut print = cuvet();
-        print.args(["run", "--device", "cpu", "sh", "-c", "mkdir -p \"$0\"; cp \"$LD_PRELOAD\" \"$0/libcuda.so.1\""]);
-        print.arg(&folder).output().unwrap();
-    });
-    folder
+    cached("stand-in-driver", (env!("CARGO_BIN_EXE_cuvet"), built), |folder| {
+        let script = r#"cp "${LD_PRELOAD%%:*}" "$0/libcuda.so.1""#;
+        cuvet().args(["run", "--device", "cpu", "sh", "-c", script]).arg(folder).output().unwrap();
+        assert!(folder.join("libcuda.so.1").exists());
+    })
 }
 
 fn launch_from(flags: &[&str], steps: &[&str]) -> Run {
@@ -50,7 +48,10 @@ fn an_overrun_is_found_however_the_kernel_is_launched() {
         let outcome = launch(&[way, "global_past_the_end"]).finish();
         assert_eq!(outcome.only("out-of-bounds").count, count, "{way}: {outcome}");
         assert_eq!(outcome.stdout, if way == "unawaited" { "" } else { "0 2\n" }, "{way}");
-        assert_contains(&outcome.stderr, &["RESULT = a[T + 2] + 1;", "thread 62 of block 0", "256 bytes allocated here"]);
+        assert_contains(
+            &outcome.stderr,
+            &["RESULT = a[T + 2] + 1;", "thread 62 of block 0", "256 bytes allocated here"],
+        );
     }
 }
 
@@ -67,8 +68,11 @@ fn a_freed_block_stays_stale_for_parameters_and_loaded_pointers() {
 
 #[test]
 fn fatal_faults_are_explained_and_raise_the_hardwares_error() {
-    let faults =
-        [("null", "invalid-device-pointer", 700), ("misaligned", "misaligned-access", 716), ("assert", "device-assert", 710)];
+    let faults = [
+        ("null", "invalid-device-pointer", 700),
+        ("misaligned", "misaligned-access", 716),
+        ("assert", "device-assert", 710),
+    ];
     for (kernel, kind, error) in faults {
         let outcome = launch(&[&format!("fatal_{kernel}")]).finish();
         outcome.only(kind);
@@ -100,7 +104,8 @@ fn twins_are_cached_and_a_damaged_entry_is_made_again() {
     let cache = tempfile::tempdir().unwrap();
     let run = || launch(&["global_past_the_end"]).env("CUVET_CACHE_DIR", cache.path()).finish();
     run().only("out-of-bounds");
-    let folder = PathBuf::from(succeed(std::process::Command::new("find").arg(cache.path()).args(["-name", "kernels"])).trim());
+    let folder =
+        PathBuf::from(succeed(std::process::Command::new("find").arg(cache.path()).args(["-name", "kernels"])).trim());
     let [name] = &listing(&folder)[..] else { panic!("wanted one entry in {}", folder.display()) };
     let (entry, text) = (folder.join(name), fs::read_to_string(folder.join(name)).unwrap());
     // A change to the entry shows in the report, so the entry was used.

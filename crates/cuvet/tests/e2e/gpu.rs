@@ -41,7 +41,8 @@ fn each_in_parallel<T: Send>(items: impl IntoIterator<Item = T>, test: impl Fn(T
 /// The kind, line, count and label of each finding. The label names the thread and the offset.
 fn gists(outcome: &Outcome) -> Vec<String> {
     let findings = outcome.report.findings().iter();
-    let mut gists: Vec<_> = findings.map(|it| format!("{} {:?} {} {:?}", it.kind, it.location.line, it.count, it.label)).collect();
+    let mut gists: Vec<_> =
+        findings.map(|it| format!("{} {:?} {} {:?}", it.kind, it.location.line, it.count, it.label)).collect();
     gists.sort();
     gists
 }

@@ -51,12 +51,13 @@ impl Scene {
     fn new(module: &Arc<Module>) -> Scene {
         let (memory, mut blocks) = (Memory::new(false), Blocks::default());
         let ramp: Vec<u8> = (0..2 * N).flat_map(u32::to_le_bytes).collect();
-        let [a, b, freed, out, inner, loaded] = [ARRAY_BYTES, ARRAY_BYTES, ARRAY_BYTES, 2 * ARRAY_BYTES, 24, 32].map(|size| {
-            let base = memory.allocate(size, Placement::Device(0)).unwrap();
-            memory.write(base, &ramp[..size as usize]).unwrap();
-            blocks.insert(Block::new(base, size, MemoryKind::Device, Handle::NULL, false));
-            base
-        });
+        let [a, b, freed, out, inner, loaded] =
+            [ARRAY_BYTES, ARRAY_BYTES, ARRAY_BYTES, 2 * ARRAY_BYTES, 24, 32].map(|size| {
+                let base = memory.allocate(size, Placement::Device(0)).unwrap();
+                memory.write(base, &ramp[..size as usize]).unwrap();
+                blocks.insert(Block::new(base, size, MemoryKind::Device, Handle::NULL, false));
+                base
+            });
         memory.write(loaded, &bytes(&[a, b, freed, b + ARRAY_BYTES])).unwrap();
         assert!(memory.free(freed) && blocks.free(freed).is_some());
         let arguments = bytes(&[0, inner, loaded, freed, a, b, out, N.into()]);
@@ -70,7 +71,8 @@ impl Scene {
     }
 
     fn run(&self, program: &Program, kernel: &str, arguments: Vec<u8>) -> Vec<Fault> {
-        let launch = Launch { dynamic_shared: 4 * N, check_races: false, ..Launch::new([2, 1, 1], [N, 1, 1], arguments) };
+        let launch =
+            Launch { dynamic_shared: 4 * N, check_races: false, ..Launch::new([2, 1, 1], [N, 1, 1], arguments) };
         program.kernel(kernel).unwrap().run(&launch, &Silent).faults
     }
 
@@ -91,10 +93,14 @@ impl Scene {
         }
         self.memory.write(twin.variable(LINKS).unwrap().address, &bytes(&links)).unwrap();
         for (offset, words) in self.blocks.table.changes(0) {
-            self.memory.write(table + offset, &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>()).unwrap();
+            self.memory
+                .write(table + offset, &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
+                .unwrap();
         }
         let pointer = |parameter: usize, offset| {
-            u64::from_le_bytes(self.arguments[plan.parameters[parameter].0 as usize + offset..][..8].try_into().unwrap())
+            u64::from_le_bytes(
+                self.arguments[plan.parameters[parameter].0 as usize + offset..][..8].try_into().unwrap(),
+            )
         };
         let added = plan.argument(CallId(7), pointer, |pointer| self.blocks.bounds(pointer, || false));
         let found = self.run(&twin, kernel, [self.arguments.clone(), bytes(&added)].concat());
@@ -111,8 +117,12 @@ fn gist(fault: &Fault) -> String {
         Cause::OutOfBounds { access, object } | Cause::UseAfterFree { access, object } => {
             let name = format!("{:?}", object.kind);
             let name = if name.starts_with("Allocation") { "an allocation" } else { &name };
-            let (offset, freed) = (access.address.wrapping_sub(object.base) as i64, matches!(fault.cause, Cause::UseAfterFree { .. }));
-            format!("{:?} of {} at {offset} in {name} of {}, freed: {freed}, {} times", access.kind, access.size, object.size, fault.count)
+            let (offset, freed) =
+                (access.address.wrapping_sub(object.base) as i64, matches!(fault.cause, Cause::UseAfterFree { .. }));
+            format!(
+                "{:?} of {} at {offset} in {name} of {}, freed: {freed}, {} times",
+                access.kind, access.size, object.size, fault.count
+            )
         }
         Cause::Misaligned { access, .. } => format!("misaligned {:?} of {}", access.kind, access.size),
         Cause::WildAddress { access, .. } => format!("wild {:?} of {}", access.kind, access.size),
@@ -125,7 +135,8 @@ fn gist(fault: &Fault) -> String {
 fn twins_agree_with_the_executor(flag: &str) {
     let module = module(ACCESSES, flag);
     let source = fs::read_to_string(repository(ACCESSES)).unwrap();
-    let mut marked: Vec<u32> = (1..).zip(source.lines()).filter(|(_, line)| line.contains("// FAULT")).map(|(line, _)| line).collect();
+    let mut marked: Vec<u32> =
+        (1..).zip(source.lines()).filter(|(_, line)| line.contains("// FAULT")).map(|(line, _)| line).collect();
     let mut differences = Vec::new();
     for kernel in kernels(&module) {
         let (original, mut scene) = (Scene::new(&module), Scene::new(&module));
@@ -134,9 +145,17 @@ fn twins_agree_with_the_executor(flag: &str) {
         let gists = |faults: &[Fault]| faults.iter().map(gist).collect::<Vec<_>>();
         let out = |scene: &Scene| scene.words(scene.out, 2 * ARRAY_BYTES as usize);
         // A twin lets a fatal access through, for the hardware to refuse.
-        if gists(&reported) != gists(&expected) || escaped.is_empty() == kernel.starts_with("fatal") || out(&scene) != out(&original) {
+        if gists(&reported) != gists(&expected)
+            || escaped.is_empty() == kernel.starts_with("fatal")
+            || out(&scene) != out(&original)
+        {
             let same = out(&scene) == out(&original);
-            differences.push(format!("{kernel}: same results: {same}\n  executor {:?}\n  twin     {:?}\n  escaped  {:?}", gists(&expected), gists(&reported), gists(&escaped)));
+            differences.push(format!(
+                "{kernel}: same results: {same}\n  executor {:?}\n  twin     {:?}\n  escaped  {:?}",
+                gists(&expected),
+                gists(&reported),
+                gists(&escaped)
+            ));
         }
         marked.retain(|line| !reported.iter().any(|fault| fault.actor.stack.iter().any(|frame| frame.line == *line)));
     }
@@ -182,7 +201,11 @@ fn a_tiled_product_keeps_its_registers_and_checks_only_global_memory() {
     let (tiled, any) = (twin([16, 16, 1]), twin([1024, 1024, 64]));
     assert_eq!((tiled.plan.sites.len(), tiled.plan.proved_for_block), (3, Some([16, 16, 1])));
     let said = assemble(&tiled.ptx);
-    assert!(said.contains("Used 32 registers") && said.matches("spill stores").count() == said.matches(" 0 bytes spill stores").count(), "{said}");
+    assert!(
+        said.contains("Used 32 registers")
+            && said.matches("spill stores").count() == said.matches(" 0 bytes spill stores").count(),
+        "{said}"
+    );
     // With no bound on the block nothing is proved, but the 16 reads of each tile share one comparison.
     assert_eq!((any.plan.sites.len(), any.plan.comparisons, any.plan.proved), (37, 7, 0));
 }

@@ -34,7 +34,9 @@ pub enum Step {
     Number,
     Root(Root),
     /// Only the value itself tells. In doubt, it may not even lie near the object that it is meant for.
-    Value { doubtful: bool },
+    Value {
+        doubtful: bool,
+    },
     /// The driver's own memory, whose address it leaves in special registers.
     Driver,
     Copy(RegisterId),
