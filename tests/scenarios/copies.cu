@@ -243,3 +243,9 @@ SCENARIO(result_fetched_after_the_free) {
   cudaMemcpy(&result, d_result, sizeof result, cudaMemcpyDeviceToHost);  // error: use-after-free
   if (!bug) cudaFree(d_result);
 }
+
+SCENARIO(too_long_for_both_ends) {
+  Device device(400);
+  float values[100];
+  cudaMemcpy(values, device.d_bytes, sizeof values * (bug ? sizeof(float) : 1), cudaMemcpyDeviceToHost);  // error: host-buffer-overflow
+}

@@ -3,7 +3,6 @@
 use std::hash::{BuildHasher, Hash};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cuvet_host::Stack;
 use cuvet_report::{FindingId, Kind, Location, Related, Reporter, Role, Severity};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -24,7 +23,7 @@ pub(crate) struct Findings {
 struct Sent {
     by_location: FxHashMap<(Cause, Location), FindingId>,
     /// Spares a repeat the look-up of its location.
-    by_stack: FxHashMap<(Cause, Stack), FindingId>,
+    by_stack: FxHashMap<(Cause, Site), FindingId>,
     by_key: FxHashMap<u64, FindingId>,
     mentions: FxHashSet<(FindingId, u64)>,
     followers: FxHashMap<FindingId, usize>,
@@ -55,7 +54,7 @@ impl Findings {
 
     /// Counts one more of a finding that this call has drawn before, if it has.
     pub fn repeat(&self, cause: Cause, site: Site) -> Option<FindingId> {
-        let id = *self.sent.lock().by_stack.get(&(cause, site.stack))?;
+        let id = *self.sent.lock().by_stack.get(&(cause, site))?;
         self.reporter.repeat(id, 1);
         Some(id)
     }
@@ -64,7 +63,7 @@ impl Findings {
     pub fn at_call(&self, cause: Cause, site: Site, word: impl FnOnce(&mut Draft)) -> FindingId {
         self.repeat(cause, site).unwrap_or_else(|| {
             let (id, _) = self.at(cause, site.locations(), 1, word);
-            self.sent.lock().by_stack.insert((cause, site.stack), id);
+            self.sent.lock().by_stack.insert((cause, site), id);
             id
         })
     }

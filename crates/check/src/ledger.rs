@@ -304,8 +304,9 @@ impl Ledger {
 
     pub fn forget_variables(&mut self) {
         if std::mem::take(&mut self.has_variables) {
-            self.live.retain(|_, block| block.source != Source::Variable);
-            self.managed.retain(|base| self.live.contains_key(base));
+            // A managed one keeps its name, for the launch that may still be running as the program ends.
+            self.live.retain(|_, block| block.source != Source::Variable || block.is_host_visible());
+            self.managed.retain(|base| self.live.get(base).is_some_and(|block| block.source != Source::Variable));
             self.managed_variables.iter_mut().for_each(|(_, is_entered)| *is_entered = false);
         }
     }

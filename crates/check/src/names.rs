@@ -166,7 +166,7 @@ pub(crate) fn describe_host(draft: &mut Draft, place: &Place, address: Address, 
 pub(crate) fn relate_heap(draft: &mut Draft, block: &heap::Block) {
     let stack = Stack::of(&[block.caller.wrapping_sub(1)]);
     if stack.source().iter().any(is_user_frame) {
-        let (site, size) = (Site { call: "malloc", stack }, bytes(block.size));
+        let (site, size) = (Site { call: "", stack }, bytes(block.size));
         if block.freed {
             draft.relate(Role::Freed, site, String::new());
         } else {

@@ -16,13 +16,30 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    /// With the frame of a function that made the call by a jump.
+    fn whole_stack(&self) -> Stack {
+        static WHOLE: Mutex<FxHashMap<Site, Stack>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+        if let Some(&stack) = WHOLE.lock().get(self).or(self.call.is_empty().then_some(&self.stack)) {
+            return stack;
+        }
+        let is_target = |name: &str| {
+            name.strip_prefix(self.call).is_some_and(|suffix| suffix.is_empty() || suffix.starts_with('_'))
+        };
+        let is_leaf = |name: &str| {
+            is_target(name) || ["__cuda", "cudaHostAlloc", "operator "].iter().any(|prefix| name.starts_with(prefix))
+        };
+        let stack = self.stack.with_tail_call(&is_target, &is_leaf);
+        WHOLE.lock().insert(*self, stack);
+        stack
+    }
+
     pub fn location(&self) -> Location {
-        user_frames(self.stack).first().map(host_location).unwrap_or_default()
+        user_frames(self.whole_stack()).first().map(host_location).unwrap_or_default()
     }
 
     /// From the user's innermost frame out to `main`.
     pub fn locations(&self) -> Vec<Location> {
-        let frames = user_frames(self.stack);
+        let frames = user_frames(self.whole_stack());
         let is_start_up = |frame: &SourceFrame| frame.binary.contains("/libc.so") || frame.function == "_start";
         let shown = frames.iter().skip(1).take_while(|frame| !is_start_up(frame));
         frames.first().into_iter().chain(shown).map(host_location).collect()

@@ -137,8 +137,8 @@ impl Place {
     pub fn variable(&self, address: u64) -> Option<Variable> {
         match self {
             Place::Stack(place) => {
-                let holders = place.holders(address).filter(|(local, ..)| local.in_scope);
-                let (local, start, size) = holders.max_by_key(|&(.., size)| size)?;
+                let holders = place.holders(address).filter(|(local, ..)| local.in_scope || local.is_lapsed);
+                let (local, start, size) = holders.max_by_key(|&(local, _, size)| (local.in_scope, size))?;
                 variable(local.die, start, size, Some(local))
             }
             Place::Static(place) => {

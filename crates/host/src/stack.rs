@@ -153,6 +153,13 @@ static KNOWN: RwLock<Known> = RwLock::new(Known {
 const MANY_STACKS: usize = 50_000;
 const SHORT_DEPTH: usize = 6;
 
+impl Known {
+    fn keep(&mut self, code: Vec<Code>) -> Stack {
+        let entry = self.by_code.entry(code.iter().map(Code::key).collect());
+        *entry.or_insert_with(|| Stack(Box::leak(Box::new(Resolved { code, source: OnceLock::new() }))))
+    }
+}
+
 pub(crate) fn forget_addresses() {
     KNOWN.write().by_address.clear();
 }
@@ -171,10 +178,18 @@ impl Stack {
         }
         let code: Vec<Code> = addresses.iter().filter_map(|&address| Code::at(address)).collect();
         let mut known = KNOWN.write();
-        let entry = known.by_code.entry(code.iter().map(Code::key).collect());
-        let stack = *entry.or_insert_with(|| Stack(Box::leak(Box::new(Resolved { code, source: OnceLock::new() }))));
+        let stack = known.keep(code);
         known.by_address.insert(addresses.into(), stack);
         stack
+    }
+
+    /// The stack with the frame that a tail call has left out: that of the function which jumped to one that
+    /// `is_target` accepts. `is_leaf` accepts the functions that are known to make no such jump.
+    pub fn with_tail_call(self, is_target: &dyn Fn(&str) -> bool, is_leaf: &dyn Fn(&str) -> bool) -> Stack {
+        let jump = self.0.code.first().and_then(|&Code { binary, address }| {
+            Some(Code { binary, address: binary.debug()?.tail_call(address, is_target, is_leaf)? })
+        });
+        jump.map_or(self, |jump| KNOWN.write().keep([&[jump], &self.0.code[..]].concat()))
     }
 
     /// Innermost first, through inlined and real calls. The first call reads debug info.

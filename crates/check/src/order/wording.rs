@@ -67,11 +67,14 @@ pub(super) fn between_streams(checker: &Checker, conflict: &Conflict) {
         ));
         draft.label(t!("may run before the other has ended", "可能在对方结束之前就运行"));
         draft.relate(Role::Conflicting, earlier.by.site, t!("this {did} it {apart}", "这里{apart}{did}它"));
-        [later, earlier].into_iter().for_each(|used| relate_code(draft, used));
+        relate_code(draft, later);
+        if site::innermost(&earlier.code).line != site::innermost(&later.code).line {
+            relate_code(draft, earlier);
+        }
         if let Some(block) = &block {
             if bytes.end - bytes.start < block.size {
-                let (first, last) = (number(bytes.start - base), number(bytes.end - base - 1));
-                draft.note(t!("both use bytes {first} to {last}", "两者都用到了第 {first} 到 {last} 字节"));
+                let (offset, length) = (number(bytes.start - base), text::bytes(bytes.end - bytes.start));
+                draft.note(t!("both use the {length} at offset {offset}", "两者都用到了偏移 {offset} 处的 {length}"));
             }
             draft.picture(block.picture(name.as_ref(), bytes.start, bytes.end - bytes.start));
         }

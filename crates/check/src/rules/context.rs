@@ -90,6 +90,7 @@ pub(super) fn missing(case: &Case, block: Option<&Block>, is_forgiven: bool) -> 
     if let Some(finding) = case.checker.findings.repeat(cause, case.site) {
         return finding;
     }
+    // The first call that fails on a thread stands for the rest.
     thread_local! {
         static EARLIER: std::cell::Cell<Option<FindingId>> = const { std::cell::Cell::new(None) };
     }

@@ -42,19 +42,36 @@ pub(super) fn guard(case: &Case, transfer: &Transfer) -> Option<Objection> {
         return None;
     }
     let mut kinds = [None; 2];
-    let mut first: Option<Objection> = None;
     for (_, span, on_device) in linear_ends(transfer) {
-        let (kind, objection) = guard_end(case, span, on_device, first.is_some());
+        let (kind, objection) = guard_end(case, span, on_device);
+        if let Some(objection) = objection {
+            linear_ends(transfer)
+                .filter(|(_, other, _)| span.write && !other.write)
+                .for_each(|(_, source, _)| note_short_source(case, source, objection.finding));
+            return Some(objection);
+        }
         kinds[usize::from(!span.write)] = kind;
-        first = match (first, objection) {
-            (Some(first), Some(second)) => Some(Objection { refuse: first.refuse || second.refuse, ..first }),
-            (first, second) => first.or(second),
-        };
     }
-    if first.is_none() {
-        warn_of_direction(case, transfer.direction, kinds);
+    warn_of_direction(case, transfer.direction, kinds);
+    None
+}
+
+/// A call gets one finding. If its size is too much for both ends, the size is the likelier mistake.
+fn note_short_source(case: &Case, source: Span, finding: FindingId) {
+    let in_block = case.ledger().live_at(source.start).map(Block::limit);
+    let end = in_block.or_else(|| case.trace.place(source.start).extent(source.start).map(|extent| extent.end));
+    if let Some(end) =
+        end.filter(|&end| end < source.end() && case.checker.findings.is_first_mention(finding, "source"))
+    {
+        let room = bytes(end.saturating_sub(source.start));
+        case.checker.findings.append(
+            finding,
+            t!(
+                "the source has only {room} too, so check the size of the copy first",
+                "源也只有 {room}，所以请先检查复制的大小"
+            ),
+        );
     }
-    first
 }
 
 pub(super) fn guard_fill(case: &Case, fill: &Fill) -> Option<Objection> {
@@ -62,16 +79,11 @@ pub(super) fn guard_fill(case: &Case, fill: &Fill) -> Option<Objection> {
     if span.length == 0 || has_short_pitch(&fill.to, fill.extent) {
         return None;
     }
-    guard_end(case, span, Some(true), false).1
+    guard_end(case, span, Some(true)).1
 }
 
-/// Also returns the kind of CUDA memory that the end lies in. `is_doomed` says that the call has a finding already.
-fn guard_end(
-    case: &Case,
-    span: Span,
-    on_device: Option<bool>,
-    is_doomed: bool,
-) -> (Option<MemoryKind>, Option<Objection>) {
+/// Also returns the kind of CUDA memory that the end lies in.
+fn guard_end(case: &Case, span: Span, on_device: Option<bool>) -> (Option<MemoryKind>, Option<Objection>) {
     let ledger = case.ledger();
     if let Some(block) = ledger.live_at(span.start) {
         let kind = Some(block.kind);
@@ -91,14 +103,12 @@ fn guard_end(
         if let Some(extent) = case.device().memory_at(span.start) {
             return (Some(extent.kind), None);
         }
-        if cuvet_host::pages::accessible(span.start, 1, false) == 0 || case.checker.on_gpu() {
-            if let Some(objection) = guard_stray(case, span) {
-                return (None, Some(objection));
-            }
+        if let Some(objection) = guard_stray(case, span) {
+            return (None, Some(objection));
         }
     }
     // A device turns down a host address where it expects its own, and `explain` then says why.
-    if on_device == Some(true) || is_doomed && !span.write && !case.checker.on_gpu() {
+    if on_device == Some(true) {
         return (None, None);
     }
     (None, host_buffer::guard(case, span, place))
@@ -110,7 +120,9 @@ fn guard_stray(case: &Case, span: Span) -> Option<Objection> {
     let is_readable = || cuvet_host::pages::accessible(span.start, 1, false) == 1;
     let finding = match ended {
         // The addresses of freed pinned memory can come back as ordinary host memory.
-        Some(block) if block.kind == MemoryKind::Device || !is_readable() => pointer::stale(case, &block, span.start),
+        Some(block) if !is_readable() || case.checker.on_gpu() && block.kind == MemoryKind::Device => {
+            pointer::stale(case, &block, span.start)
+        }
         Some(_) => return None,
         None => {
             let near = case.ledger().near(span.start).cloned();
@@ -260,6 +272,10 @@ pub(super) fn explain(case: &Case, transfer: &Transfer, error: Error) -> Option<
     }
     let (_, stray, _) =
         linear_ends(transfer).find(|(_, span, side)| *side == Some(true) && !is_cuda_memory(case, span.start))?;
+    let causes = [(Kind::WrongCopyDirection, "failed"), (Kind::InvalidDevicePointer, pointer::NOT_DEVICE_MEMORY)];
+    if let Some(finding) = causes.into_iter().find_map(|cause| case.checker.findings.repeat(cause, case.site)) {
+        return Some(finding);
+    }
     let other = linear_ends(transfer).find(|(_, span, _)| span.write != stray.write);
     let other_is_device = other.is_some_and(|(_, span, _)| is_cuda_memory(case, span.start));
     if let [Some(to), Some(from)] = declared_sides(transfer.direction)

@@ -17,7 +17,6 @@ pub(super) fn is_expected(case: &Case, error: Error) -> bool {
             | Error::INVALID_DEVICE
             | Error::UNLOADING
             | Error::NOT_SUPPORTED
-            | Error::NOT_PERMITTED
             | Error::NOT_FOUND
             | Error::FILE_NOT_FOUND
             | Error::UNSUPPORTED_LIMIT
@@ -30,6 +29,7 @@ pub(super) fn is_expected(case: &Case, error: Error) -> bool {
     is_probed
         // The way to learn which pool a pointer came from is to try each.
         || name.ends_with("PoolImportPointer")
+        || error == Error::NOT_PERMITTED && matches!(case.call.op, Op::Other)
         || matches!(case.call.op, Op::LastError { .. })
         || matches!(case.call.op, Op::Other) && !error.is_sticky() && is_question()
 }
@@ -159,6 +159,10 @@ pub(super) fn general(case: &Case, error: Error) -> Option<FindingId> {
             Error::NOT_INITIALIZED => t!(
                 "call cuInit(0) first; a child made by fork cannot use its parent's CUDA",
                 "请先调用 cuInit(0)；fork 出的子进程不能使用父进程的 CUDA"
+            ),
+            Error::NOT_PERMITTED => t!(
+                "a stream's host function must make no CUDA call: have it signal another thread, which makes the call",
+                "流的主机函数里不能调用任何 CUDA 函数：请让它通知另一个线程去调用"
             ),
             _ => t!("`cuvet explain {name}` lists the usual causes", "`cuvet explain {name}` 会列出常见原因"),
         });

@@ -60,7 +60,9 @@ pub(super) fn guard(case: &Case, span: Span, place: Place) -> Option<Objection> 
             }),
         },
     };
-    case.ledger().blame(span.start, objection.finding);
+    if extent.is_none() {
+        case.ledger().blame(span.start, objection.finding);
+    }
     Some(objection)
 }
 

@@ -28,6 +28,8 @@ pub(crate) enum Story {
     Unknown,
 }
 
+pub(super) const NOT_DEVICE_MEMORY: &str = "not device memory";
+
 /// Only the latest blocks are searched for a story, since each costs a look at the debug info.
 const CANDIDATES: usize = 64;
 
@@ -60,12 +62,13 @@ pub(crate) fn story(checker: &Checker, trace: Option<&Trace>, value: Address) ->
     };
     let is_parameter = |home: Home| home.place.variable(home.address).map(|variable| variable.is_parameter);
     let is_lost = |block: &&Block| {
-        let has_returned =
-            |home: Home| matches!(home.place, Place::Stack(_)) && trace.is_some_and(|trace| !home.is_standing(trace));
+        // Without a word on the variable, a null pointer and an unused block from a helper are the evidence.
+        let is_helpers = |home: Home| {
+            let is_helper = || block.allocated.location().function.is_some_and(|function| function != "main");
+            value < pages::PAGE && matches!(home.place, Place::Stack(_)) && is_helper()
+        };
         !block.used
-            && block
-                .home
-                .is_some_and(|home| is_parameter(home).unwrap_or_else(|| value < pages::PAGE && has_returned(home)))
+            && block.home.is_some_and(|home| is_parameter(home).unwrap_or_else(|| is_helpers(home)))
             && trace.is_none_or(|trace| names::holders(trace, block.base).next().is_none())
     };
     if let Some(block) = recent.iter().find(is_lost) {
@@ -189,8 +192,8 @@ fn by_value(draft: &mut Draft, block: &Block) {
         .unwrap_or_default();
     let Some(variable) = variable else {
         draft.note(t!(
-            "{call} stored its pointer in a variable of `{function}`, which has returned, and no call has used that pointer",
-            "{call} 把指针存入了 `{function}` 的变量，该函数已经返回，而且还没有任何调用用过这个指针"
+            "{call} stored its pointer in a variable of `{function}`, and no call has used that pointer",
+            "{call} 把指针存入了 `{function}` 的变量，而且还没有任何调用用过这个指针"
         ));
         draft.relate(Role::Allocated, block.allocated, String::new());
         draft.help(t!(
@@ -223,7 +226,7 @@ pub(super) fn is_plain_host_buffer(case: &Case, address: Address) -> bool {
 
 /// Reports that `value`, which the call takes as `role`, is no device pointer.
 pub(super) fn not_device_memory(case: &Case, kind: Kind, value: Address, role: &str) -> FindingId {
-    let cause = (kind, "not device memory");
+    let cause = (kind, NOT_DEVICE_MEMORY);
     if let Some(finding) = case.checker.findings.repeat(cause, case.site) {
         return finding;
     }

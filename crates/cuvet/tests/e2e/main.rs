@@ -14,6 +14,7 @@ mod gpu;
 mod install;
 mod instructions;
 mod kernels;
+mod life;
 mod manual;
 mod scenarios;
 mod sources;

@@ -109,4 +109,4 @@ macro_rules! topics {
     )*};
 }
 
-topics!(copies frees kernels pointers pools streams);
+topics!(copies frees kernels life pointers pools streams);

@@ -43,6 +43,8 @@ pub(crate) struct Local {
     pub is_parameter: bool,
     /// False for a variable of another scope, listed because optimised code may share its slot or its instructions.
     pub in_scope: bool,
+    /// The debug info puts it in this slot elsewhere in the function, and nowhere at this instruction.
+    pub is_lapsed: bool,
     address: Slot,
     /// The size; or, for an array of variable length, of one element.
     size: u64,
@@ -141,33 +143,47 @@ impl Collector {
             let declared =
                 is_parameter || line == 0 || die.number(gimli::DW_AT_decl_line).is_none_or(|at| at <= line.into());
             let in_scope = active && declared;
-            if let Some((address, size, last_index)) = self.place(die) {
-                let local = Local { die, function, is_parameter, in_scope, address, size, last_index };
+            let current =
+                self.locations(die).find(|(is_current, _)| *is_current).and_then(|(_, at)| self.slot(die, at));
+            let lapsed =
+                || self.locations(die).find_map(|(_, at)| self.slot(die, at)).filter(|slot| in_scope && !slot.stored);
+            if let Some((address, (size, last_index))) = current.or_else(lapsed).zip(self.size(die)) {
+                let is_lapsed = current.is_none();
+                let local = Local {
+                    die,
+                    function,
+                    is_parameter,
+                    in_scope: in_scope && !is_lapsed,
+                    is_lapsed,
+                    address,
+                    size,
+                    last_index,
+                };
                 self.found.extend((in_scope || self.optimised && !local.is_dynamic()).then_some(local));
             }
         }
         line
     }
 
-    fn place(&self, variable: Die) -> Option<(Slot, u64, Option<Slot>)> {
-        let address = self.slot(variable, self.location(variable)?)?;
+    fn size(&self, variable: Die) -> Option<(u64, Option<Slot>)> {
         let ty = variable.target()?;
         if let Some(size) = types::size(ty) {
-            return Some((address, size, None));
+            return Some((size, None));
         }
         let (element_size, bound) = types::variable_length(ty)?;
-        Some((address, element_size, Some(self.slot(variable, bound).filter(|slot| slot.stored)?)))
+        Some((element_size, Some(self.slot(variable, bound).filter(|slot| slot.stored)?)))
     }
 
-    fn location(&self, variable: Die) -> Option<Expression<Reader>> {
-        match variable.own(gimli::DW_AT_location)? {
-            AttributeValue::Exprloc(expression) => Some(expression),
-            list => {
-                let mut entries = variable.unit.attr_locations(list).ok()??;
-                let mut entries = std::iter::from_fn(|| entries.next().ok()?);
-                Some(entries.find(|entry| (entry.range.begin..entry.range.end).contains(&self.address))?.data)
-            }
-        }
+    /// Each place that the variable has in the function, and whether it has it at this instruction.
+    fn locations(&self, variable: Die) -> impl Iterator<Item = (bool, Expression<Reader>)> {
+        let attribute = variable.own(gimli::DW_AT_location);
+        let fixed =
+            if let Some(AttributeValue::Exprloc(expression)) = attribute { Some((true, expression)) } else { None };
+        let mut list = attribute.and_then(|list| variable.unit.attr_locations(list).ok()?);
+        let listed = std::iter::from_fn(move || list.as_mut()?.next().ok()?);
+        fixed
+            .into_iter()
+            .chain(listed.map(|entry| ((entry.range.begin..entry.range.end).contains(&self.address), entry.data)))
     }
 
     fn slot(&self, owner: Die, expression: Expression<Reader>) -> Option<Slot> {

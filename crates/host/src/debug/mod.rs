@@ -1,6 +1,7 @@
 //! A binary's DWARF: finding it, and asking it for lines and variables.
 
 mod locals;
+mod tail_calls;
 mod types;
 
 use std::ffi::OsStr;
@@ -28,6 +29,7 @@ pub(crate) struct DebugInfo {
     dwarf: Arc<Dwarf>,
     index: Mutex<Index>,
     locals: RwLock<FxHashMap<u64, &'static [Local]>>,
+    units: OnceLock<Vec<Unit>>,
     globals: OnceLock<FxHashMap<u64, Die>>,
 }
 
@@ -151,7 +153,7 @@ impl DebugInfo {
         let dwarf = Arc::new(load_dwarf(separate.as_ref().unwrap_or(elf), |id| Some(id.name()))?);
         let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?;
         let index = Mutex::new(Index(Box::leak(Box::new(context))));
-        Some(DebugInfo { dwarf, index, locals: RwLock::default(), globals: OnceLock::new() })
+        Some(DebugInfo { dwarf, index, locals: RwLock::default(), units: OnceLock::new(), globals: OnceLock::new() })
     }
 
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
@@ -188,12 +190,17 @@ impl DebugInfo {
         self.globals.get_or_init(|| self.index_globals()).get(&address).copied()
     }
 
+    fn units(&'static self) -> &'static [Unit] {
+        self.units.get_or_init(|| {
+            let mut headers = self.dwarf.units();
+            let units = std::iter::from_fn(|| headers.next().ok()?).filter_map(|header| self.dwarf.unit(header).ok());
+            units.map(|unit| Box::leak(Box::new(unit)).unit_ref(&self.dwarf)).collect()
+        })
+    }
+
     fn index_globals(&'static self) -> FxHashMap<u64, Die> {
         let mut globals = FxHashMap::default();
-        let mut headers = self.dwarf.units();
-        while let Ok(Some(header)) = headers.next() {
-            let Ok(unit) = self.dwarf.unit(header) else { continue };
-            let unit = Box::leak(Box::new(unit)).unit_ref(&self.dwarf);
+        for &unit in self.units() {
             let mut entries = unit.unit.entries();
             while let Ok(Some((_, entry))) = entries.next_dfs() {
                 let die = Die { unit, offset: entry.offset() };

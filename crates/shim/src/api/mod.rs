@@ -30,6 +30,7 @@ mod virtual_memory;
 
 use std::sync::OnceLock;
 
+pub(crate) use nvrtc::compiler_entry;
 pub(crate) use versions::{note_static_runtime, versioned_symbol};
 
 use crate::entry::Export;

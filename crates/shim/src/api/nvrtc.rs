@@ -1,6 +1,4 @@
 //! Adds line info to what NVRTC compiles. Findings then have their lines, and a cubin keeps its PTX inside it.
-//!
-//! This reaches programs that link to NVRTC. One that looks the function up in the library itself passes it by.
 
 use std::ffi::{CStr, c_int, c_void};
 
@@ -18,12 +16,20 @@ fn real() -> Option<Compile> {
         let loaded = |name: &CStr| libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         let libraries = [c"libnvrtc.so.13", c"libnvrtc.so.12"].into_iter().map(loaded).filter(|it| !it.is_null());
         let mut found = [libc::RTLD_NEXT].into_iter().chain(libraries).map(|it| libc::dlsym(it, SYMBOL.as_ptr()));
-        found.find(|address| !address.is_null()).map(|address| std::mem::transmute::<*mut c_void, Compile>(address))
+        let original = cuvet_host::patch::take_original().map(|address| address as *mut c_void);
+        original
+            .or_else(|| found.find(|address| !address.is_null()))
+            .map(|address| std::mem::transmute::<*mut c_void, Compile>(address))
     }
 }
 
 fn gives_lines(option: &Text) -> bool {
     matches!(option.get(), Ok("-lineinfo" | "--generate-line-info" | "-G" | "--device-debug"))
+}
+
+/// The address of the stand-in, for redirecting the library's own function to it.
+pub(crate) fn compiler_entry() -> usize {
+    nvrtcCompileProgram as *const () as usize
 }
 
 #[unsafe(no_mangle)]

@@ -173,3 +173,28 @@ unsafe extern "C" fn malloc_usable_size(block: Pointer) -> usize {
     }
     size
 }
+
+/// A library that is opened with `RTLD_DEEPBIND` calls glibc's allocator directly. This jumps on, with no frame of its
+/// own, because `dlopen` searches the paths of whoever called it.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlopen() {
+    extern "C" fn note_flags(flags: c_int) -> Pointer {
+        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        if flags & libc::RTLD_DEEPBIND != 0 {
+            heap::distrust();
+        }
+        resolve(&NEXT, c"dlopen")
+    }
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        "push rdi; push rsi; push rsi",
+        ".cfi_def_cfa_offset 32",
+        "mov edi, esi; call {}",
+        "pop rsi; pop rsi; pop rdi",
+        ".cfi_def_cfa_offset 8",
+        "jmp rax",
+        ".cfi_endproc",
+        sym note_flags,
+    )
+}

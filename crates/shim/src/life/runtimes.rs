@@ -37,6 +37,9 @@ fn enter(image: &Image) -> Option<Island> {
     if is_beside_shim && name.starts_with(b"libcu") || name.starts_with(b"libcudart") && watch::on_gpu() {
         return None;
     }
+    if name.starts_with(b"libnvrtc.so") {
+        return enter_compiler(image);
+    }
     let functions = image.binary().functions_named(|name| replacement(name).is_some());
     if !functions.iter().any(|function| matches!(function.name, b"__cudaRegisterFatBinary" | b"cudaGetExportTable")) {
         return None;
@@ -64,6 +67,14 @@ fn enter(image: &Image) -> Option<Island> {
         }
     }
     patched.ok()
+}
+
+/// CuPy and others look NVRTC's function up in its library, which would pass the shim's export by.
+fn enter_compiler(image: &Image) -> Option<Island> {
+    let function = image.binary().functions_named(|name| name == b"nvrtcCompileProgram").pop()?;
+    let redirect = Redirect { function, replacement: api::compiler_entry() };
+    // SAFETY: as in `enter`. If it fails, the program's kernels merely go without their lines.
+    unsafe { patch::redirect(image, &[redirect], true) }.ok()
 }
 
 /// # Safety

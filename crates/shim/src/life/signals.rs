@@ -83,19 +83,30 @@ unsafe extern "C" fn sigaction(number: c_int, new: *const libc::sigaction, old: 
     unsafe { signal::program_sigaction(number, new, old) }
 }
 
+fn set_handler(number: c_int, handler: libc::sighandler_t, flags: c_int) -> libc::sighandler_t {
+    // SAFETY: a zeroed action is the default one with an empty mask, and both pointers are to locals.
+    unsafe {
+        let mut old: libc::sigaction = std::mem::zeroed();
+        let new = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..old };
+        if sigaction(number, &new, &mut old) == 0 { old.sa_sigaction } else { libc::SIG_ERR }
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn signal(number: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
     unsafe extern "C" {
         /// The C library's `signal`, under a name that nobody replaces.
-        fn bsd_signal(number: c_int, handler: libc::sighandler_t) -> libc::sighandler_t;
+        safe fn bsd_signal(number: c_int, handler: libc::sighandler_t) -> libc::sighandler_t;
     }
-    // SAFETY: a zeroed action is the default one with an empty mask, and both pointers are to locals.
-    unsafe {
-        if !signal::is_observed(number) {
-            return bsd_signal(number, handler);
-        }
-        let mut old: libc::sigaction = std::mem::zeroed();
-        let new = libc::sigaction { sa_sigaction: handler, sa_flags: libc::SA_RESTART, ..old };
-        if sigaction(number, &new, &mut old) == 0 { old.sa_sigaction } else { libc::SIG_ERR }
+    if signal::is_observed(number) {
+        set_handler(number, handler, libc::SA_RESTART)
+    } else {
+        bsd_signal(number, handler)
     }
+}
+
+/// What `signal` stands for in a strictly standard C program.
+#[unsafe(no_mangle)]
+extern "C" fn __sysv_signal(number: c_int, handler: libc::sighandler_t) -> libc::sighandler_t {
+    set_handler(number, handler, libc::SA_RESETHAND | libc::SA_NODEFER)
 }
