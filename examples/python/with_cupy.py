@@ -22,7 +22,7 @@ def main() -> None:
     cupy.cuda.set_allocator(None)
     values = cupy.empty(100, dtype=cupy.float32)
     count = values.size + ("--bug" in sys.argv)
-    ramp = cupy.RawKernel(SOURCE, "ramp", options=("-lineinfo",))
+    ramp = cupy.RawKernel(SOURCE, "ramp")
     ramp((1,), (128,), (values, cupy.int32(count)))
     total = float((2 * values + 1).sum())
     print("ok" if total == 100**2 else f"wrong sum: {total}")

@@ -249,3 +249,22 @@ SCENARIO(too_long_for_both_ends) {
   float values[100];
   cudaMemcpy(values, device.d_bytes, sizeof values * (bug ? sizeof(float) : 1), cudaMemcpyDeviceToHost);  // error: host-buffer-overflow
 }
+
+static float* allocate_ones() {
+  float* d_ones;
+  cudaMalloc(&d_ones, 40), cudaMemset(d_ones, 1, 40);
+  return d_ones;
+}
+SCENARIO(pointer_assigned_to_a_member) {
+  Particles particles;
+  particles.d_mass = allocate_ones();
+  cudaMemcpy(particles.mass, particles.d_mass, bug ? 40 : 32, cudaMemcpyDeviceToHost);  // error: host-buffer-overflow
+  EXPECT(cudaFree(particles.d_mass) == cudaSuccess);
+}
+
+SCENARIO(pointer_overwritten_with_zeros) {
+  Particles particles;
+  cudaMalloc(&particles.d_mass, 40), cudaMemset(particles.d_mass, 0, 40);  // warning: leak
+  cudaMemcpy(particles.mass, particles.d_mass, bug ? 40 : 32, cudaMemcpyDeviceToHost);
+  cudaFree(particles.d_mass);
+}

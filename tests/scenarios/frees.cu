@@ -124,6 +124,7 @@ SCENARIO(registered_with_cuda_free_host) {
   void* buffer = aligned_alloc(4096, 4096);
   cudaHostRegister(buffer, 4096, cudaHostRegisterDefault);
   bug ? cudaFreeHost(buffer) : cudaHostUnregister(buffer);  // error: mismatched-free
+  EXPECT(cudaDeviceSynchronize() == cudaSuccess);
 }
 
 SCENARIO(several_frees_after_a_reset) {

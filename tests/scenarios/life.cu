@@ -1,4 +1,5 @@
 // Programs that do all that a process may do. Each goes on working, and its mistake is still found.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -162,4 +163,13 @@ SCENARIO(heap_corrupted) {
   memset(block + 100000, 0xff, 64);
   cudaFree(d_data + bug);  // error: invalid-free
   EXPECT(write(1, "ok", 2) == 2), _exit(0);
+}
+
+SCENARIO(loader_errors_survive) {
+  for (int round = 0; round < 3; round++) {
+    EXPECT(dlopen("libnot-there.so", RTLD_NOW) == nullptr);
+    free(realloc(valloc(100), 200));
+    const char* error = dlerror();
+    EXPECT(error && strstr(error, "libnot-there.so") && launch_and_fetch());
+  }
 }

@@ -182,3 +182,21 @@ SCENARIO(captured_work_runs_later) {
   s.managed[0] = 1;
   cudaGraphInstantiate(&runnable, graph), cudaGraphLaunch(runnable, s.two), cudaStreamSynchronize(s.two);
 }
+
+SCENARIO(threads_with_managed_memory_of_their_own) {
+  std::thread threads[8];
+  for (std::thread& thread : threads) {
+    thread = std::thread([] {
+      int *managed, zeros = open("/dev/zero", O_RDONLY);
+      cudaMallocManaged(&managed, BYTES);
+      for (int round = 0; round < 100; round++) {
+        managed[0] = 1;
+        fill<<<1, N, 0, cudaStreamPerThread>>>(managed);
+        cudaStreamSynchronize(cudaStreamPerThread);
+        EXPECT(managed[5] == 5 && read(zeros, managed, BYTES) == BYTES);
+      }
+      cudaFree(managed);
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+}

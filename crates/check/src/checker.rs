@@ -183,9 +183,9 @@ impl Checker {
         self.settings().checks.race && !self.on_gpu()
     }
 
-    /// Whether they have.
+    /// Whether the program has memory that they apply to.
     pub fn protects_pages(&self) -> bool {
-        self.order.has_fenced.load(Ordering::Relaxed)
+        self.order.may_fence.load(Ordering::Relaxed)
     }
 
     /// Deals with a fault on a page that the checker has protected; `None` for any other.

@@ -85,6 +85,17 @@ impl Draft {
         }
     }
 
+    /// Blames the copy that wrote zeros over a block's pointer, if one did.
+    pub fn nulled(&mut self, block: &Block) {
+        let Some(site) = block.nulled else { return };
+        let call = self.call(site);
+        self.relate(Role::Overwritten, site, t!("this sets the pointer to null", "这里把指针变成了空指针"));
+        self.help(t!(
+            "{call} wrote zeros over the pointer: check that its size does not run past the array before the pointer",
+            "{call} 用零覆盖了这个指针：请检查它的大小是否越过了指针前面的数组"
+        ));
+    }
+
     /// "at line 19", as seen from this finding.
     pub fn at(&self, site: Site) -> String {
         self.at_location(&site.location())

@@ -70,6 +70,8 @@ pub(crate) struct Block {
     pub used: bool,
     /// A later allocation stored its pointer in the same home.
     pub replaced: bool,
+    /// The copy that wrote zeros over its home.
+    pub nulled: Option<Site>,
     pub largest_write: Option<Write>,
     /// The finding that explains why the block may be leaked.
     pub lost_by: Option<FindingId>,
@@ -96,6 +98,7 @@ impl Block {
             end: None,
             used: false,
             replaced: false,
+            nulled: None,
             largest_write: None,
             lost_by: None,
             unwritten_by: None,

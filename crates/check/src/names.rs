@@ -35,8 +35,10 @@ impl Element {
 }
 
 impl Name {
-    fn of(part: &Part) -> Name {
-        Name { path: part.path.clone(), element: Element::of(&part.ty) }
+    pub fn of(part: &Part) -> Name {
+        // The innards of Thrust's containers and pointers mean nothing to their users.
+        let innards = [".m_storage.", ".m_iterator"].iter().filter_map(|member| part.path.find(member)).min();
+        Name { path: part.path[..innards.unwrap_or(part.path.len())].to_owned(), element: Element::of(&part.ty) }
     }
 }
 

@@ -12,7 +12,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::clock::{StreamKey, Tick};
 use super::history::{Action, Ranges, Stamp, Use};
-use super::wording;
+use super::{this_thread, wording};
 use crate::checker::{Case, Checker};
 use crate::ledger::{Ledger, Source};
 use crate::record::{argument_words, is_deferred};
@@ -43,13 +43,10 @@ pub(crate) struct Queued {
 }
 
 fn key(case: &Case, stream: Stream) -> StreamKey {
-    thread_local! {
-        static THREAD: u8 = const { 0 };
-    }
     let context = || case.device().current_context().or_else(|| case.device().primary_context(0)).unwrap_or_default();
     match stream {
         Stream::Created(handle) => StreamKey::Created(handle),
-        Stream::PerThread => StreamKey::PerThread(context(), THREAD.with(|marker| std::ptr::from_ref(marker) as usize)),
+        Stream::PerThread => StreamKey::PerThread(context(), this_thread()),
         Stream::Legacy | Stream::GraphNode => StreamKey::Legacy(context()),
     }
 }
@@ -172,7 +169,7 @@ pub(crate) fn before(case: &Case) -> Option<Queued> {
     enqueue(case, stream, targets, host_waits)
 }
 
-fn enqueue(case: &Case, stream: Stream, targets: SmallVec<[Operand; 2]>, host_waits: bool) -> Option<Queued> {
+fn enqueue(case: &Case, stream: Stream, mut targets: SmallVec<[Operand; 2]>, host_waits: bool) -> Option<Queued> {
     let order = &case.checker.order;
     if is_deferred(case, stream) {
         return None;
@@ -192,6 +189,7 @@ fn enqueue(case: &Case, stream: Stream, targets: SmallVec<[Operand; 2]>, host_wa
         state.clocks.enqueue(key);
         return None;
     }
+    targets.iter_mut().for_each(|target| target.can_fence &= !state.is_lent(target.object.start));
     let (tick, after) = state.clocks.enqueue(key);
     let fenced: Vec<Address> =
         targets.iter().filter(|target| target.can_fence).map(|target| target.object.start).collect();
@@ -278,8 +276,10 @@ fn carried_out(case: &Case, mut queued: Queued, outcome: Outcome) {
         for target in queued.targets.iter().filter(|target| target.can_fence) {
             let span = target.ranges.first().zip(target.ranges.last()).map(|(first, last)| first.start..last.end);
             let bytes = span.unwrap_or(target.object.clone());
-            state.fences.hold(target.object.clone(), &bytes, target.action != Action::Read, queued.tick);
-            case.checker.order.has_fenced.store(true, Relaxed);
+            case.checker.order.may_fence.store(true, Relaxed);
+            if !state.is_lent(target.object.start) {
+                state.fences.hold(target.object.clone(), &bytes, target.action != Action::Read, queued.tick);
+            }
         }
     }
 }
@@ -309,7 +309,10 @@ fn synchronisation(case: &Case, outcome: Outcome) {
         Op::WaitEvent { stream, event } => {
             return live(stream).into_iter().for_each(|key| lock().clocks.stream_waits(key, event));
         }
-        Op::Allocate(_) => return lock().history.forget(outcome.value),
+        Op::Allocate(allocate) => {
+            order.may_fence.fetch_or(allocate.kind != MemoryKind::Device && !case.checker.on_gpu(), Relaxed);
+            return lock().history.forget(outcome.value);
+        }
         Op::Free { address, .. } => {
             let mut state = lock();
             state.freed.push_back((case.call.id, address));

@@ -13,18 +13,18 @@ use cuvet_ops::{Address, CallId};
 use super::clock::Clock;
 use super::fences::pages_of;
 use super::history::{Action, Use, overlap};
-use super::{State, wording};
+use super::{State, this_thread, wording};
 use crate::checker::Checker;
 use crate::site::Site;
 
 /// So many instructions in a run are let through one at a time. After that, only the first access to a page is seen.
 const MOST_STEPS: u32 = 20_000;
+const MOST_LENDERS: usize = 1024;
 const MOST_TOUCHES: usize = 1 << 15;
 
 thread_local! {
     /// The pages that the instruction being stepped has been let through to.
     static OPENED: Cell<[u64; 4]> = const { Cell::new([0; 4]) };
-    static LAST_RETRY: Cell<u64> = const { Cell::new(0) };
 }
 
 #[derive(Clone)]
@@ -47,14 +47,13 @@ pub(super) struct Trespass {
 /// `None` if no fence caused the fault.
 pub(crate) fn fault(checker: &Checker, fault: &Fault) -> Option<Response> {
     // The lock may be this very thread's, if the fault is a crash of cuvet's own.
-    let fenced = checker.order.state.try_lock_for(Duration::from_secs(5))?.fences.block_at(fault.address);
-    let Some(block) = fenced else {
-        // Another thread may have lifted the fence since the fault.
-        return (pages::accessible(fault.address, 1, fault.write) == 1
-            && LAST_RETRY.replace(fault.address) != fault.address)
-            .then_some(Response::Retry);
+    let state = checker.order.state.try_lock_for(Duration::from_secs(5))?;
+    let Some(block) = state.fences.block_at(fault.address) else {
+        // Another thread may have lifted the fence since the fault. The lock keeps it from putting up a new one.
+        let is_fetch = fault.address.wrapping_sub(fault.registers.pc) < 16;
+        return (!is_fetch && pages::accessible(fault.address, 1, fault.write) == 1).then_some(Response::Retry);
     };
-    LAST_RETRY.set(0);
+    drop(state);
     let trace = Trace::from(fault.registers);
     let site = (!Trace::is_own_code(fault.registers)).then(|| Site { call: "", stack: trace.stack() });
     let (bytes, mut opened) = (fault.address..fault.address + 1, OPENED.get());
@@ -81,7 +80,15 @@ pub(crate) fn stepped(checker: &Checker) {
 
 /// The program is about to hand a buffer to the kernel, which would fail on a protected page where the host faults.
 pub(crate) fn system_call(checker: &Checker, start: Address, length: u64, write: bool) {
-    let Some(block) = checker.order.state.lock().fences.block_at(start).filter(|_| length > 0) else { return };
+    let visible = checker.ledger.lock().live_at(start).filter(|block| block.is_host_visible()).map(|block| block.base);
+    let Some(base) = visible.filter(|_| length > 0) else { return };
+    let mut state = checker.order.state.lock();
+    if state.lent.len() >= MOST_LENDERS {
+        state.lent.clear();
+    }
+    state.lent.insert(this_thread(), base);
+    let Some(block) = state.fences.block_at(start) else { return };
+    drop(state);
     let site = Site { call: "", stack: Trace::capture().stack() };
     let bytes = start..start.saturating_add(length).min(block.end);
     let mut state = checker.order.state.lock();

@@ -18,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use cuvet_fault::Touched;
 use cuvet_ops::{Address, CallId, Op};
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 pub(crate) use self::calls::{after, before, passed_through};
 use self::clock::{Clock, Clocks};
@@ -34,8 +35,8 @@ pub(crate) struct Order {
     has_streams: AtomicBool,
     /// The program orders work by means that cuvet does not follow.
     is_opaque: AtomicBool,
-    /// Some page has been protected.
-    pub has_fenced: AtomicBool,
+    /// The program has memory whose pages may be protected.
+    pub may_fence: AtomicBool,
 }
 
 #[derive(Default)]
@@ -51,11 +52,26 @@ struct State {
     polled: Clock,
     /// Freed blocks whose history a launch that is still running may need, with the call that freed each.
     freed: VecDeque<(CallId, Address)>,
+    /// The block that each thread last handed to a system call, which may not have returned.
+    lent: FxHashMap<usize, Address>,
     latest_call: CallId,
     steps: u32,
 }
 
+/// A number that no other live thread has.
+fn this_thread() -> usize {
+    thread_local! {
+        static MARKER: u8 = const { 0 };
+    }
+    MARKER.with(|marker| std::ptr::from_ref(marker) as usize)
+}
+
 impl State {
+    /// Protecting such a block could make another thread's system call fail.
+    fn is_lent(&self, base: Address) -> bool {
+        self.lent.iter().any(|(&thread, &lent)| lent == base && thread != this_thread())
+    }
+
     /// Judges the uses of one operation against the earlier ones, and remembers them.
     fn add(&mut self, uses: Vec<(Address, Use)>) -> Vec<Conflict> {
         uses.iter().for_each(|(base, new)| self.history.note_signals(*base, new));
@@ -89,14 +105,14 @@ impl Order {
 
     pub fn module_changed(&self, op: &Op) {
         // A module's managed variables go with it.
-        if matches!(op, Op::UnloadModule { .. }) && self.has_fenced.load(Relaxed) {
+        if matches!(op, Op::UnloadModule { .. }) && self.may_fence.load(Relaxed) {
             self.state.lock().fences.remove_all();
         }
     }
 
     /// In a fork's child the lock may be held for ever, and then the pages stay as they are.
     pub fn abandon_fences(&self) {
-        if self.has_fenced.swap(false, Relaxed) && !self.state.is_locked() {
+        if self.may_fence.swap(false, Relaxed) && !self.state.is_locked() {
             self.state.lock().fences.open_all();
         }
     }

@@ -153,10 +153,11 @@ fn variable(case: &Case, draft: &mut Draft, block: &Block) {
     ));
     draft.label(t!("this memory was not allocated", "这块内存不是分配得来的"));
     draft.relate(Role::Declared, block.allocated, t!("the address is looked up here", "地址在此取得"));
-    draft.help(t!(
-        "a device variable lasts as long as its module: remove the call",
-        "设备变量与它的模块同生共灭：请删除这个调用"
-    ));
+    draft.help(variables_are_not_freed());
+}
+
+pub(super) fn variables_are_not_freed() -> String {
+    t!("a device variable lasts as long as its module: remove the call", "设备变量与它的模块同生共灭：请删除这个调用")
 }
 
 fn twice(case: &Case, draft: &mut Draft, block: &Block, first: Site) {

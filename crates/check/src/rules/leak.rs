@@ -82,4 +82,5 @@ fn word(draft: &mut Draft, leak: &Leak) {
         }
         _ => t!("call {release} when the memory is no longer needed", "不再需要这块内存时请调用 {release}"),
     });
+    draft.nulled(block);
 }

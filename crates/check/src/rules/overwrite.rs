@@ -4,13 +4,13 @@
 //! therefore carried out, and undone if it has replaced the pointer with something that is no pointer.
 
 use cuvet_host::{Place, pages};
-use cuvet_ops::{self as ops, Op, Stream};
+use cuvet_ops::{self as ops, Direction, Op, Stream};
 use cuvet_report::Kind;
 
 use super::host_buffer::{self, Span};
 use crate::checker::{Case, Objection};
 use crate::draft::Draft;
-use crate::ledger::Block;
+use crate::ledger::{Block, Home};
 use crate::names;
 use crate::text::bytes;
 
@@ -24,16 +24,48 @@ pub(crate) struct Watch {
 }
 
 pub(crate) fn watch(case: &Case) -> Option<Watch> {
-    let Op::Copy(ops::Transfer { to: ops::Place::Linear(to), extent, stream, .. }) = case.call.op else { return None };
+    let Op::Copy(ops::Transfer { to: ops::Place::Linear(to), extent, stream, direction, .. }) = case.call.op else {
+        return None;
+    };
+    if matches!(direction, Direction::HostToDevice | Direction::DeviceToDevice) {
+        return None;
+    }
     let span = Span::of(&to, extent, true);
     let mut blocks: Vec<Block> = case.ledger().housed_in(span.start, span.length).cloned().collect();
     blocks.retain(|block| span.length > 0 && host_buffer::is_at_home(case, block) && is_still_a_pointer(case, block));
+    if blocks.is_empty() {
+        blocks.extend(held_at_the_end(case, span));
+    }
     if blocks.is_empty() || stream == Stream::GraphNode {
         return None;
     }
     let mut before = (span.length <= LONGEST_UNDO).then(|| vec![0; span.length as usize]);
     before.take_if(|before| !pages::read(span.start, before));
     Some(Watch { span, blocks, before })
+}
+
+/// A pointer that was assigned to a member, and not stored there by the allocation, has no home in the ledger. The
+/// debug info can still vouch for one that the end of the copy reaches.
+fn held_at_the_end(case: &Case, span: Span) -> Option<Block> {
+    const REACH: u64 = 256;
+    const BLOCK_ALIGNMENT: u64 = 256;
+    let place = (span.length > 8 && span.rows.is_none()).then(|| case.trace.place(span.start))?;
+    let extent = place.extent(span.start).filter(|extent| extent.exact && span.end() <= extent.end)?;
+    (!matches!(place, Place::Heap(block) if block.freed)).then_some(())?;
+    let first = (span.start + 1).max(span.end().saturating_sub(REACH)).next_multiple_of(8);
+    (first..span.end().min(extent.end.saturating_sub(7))).step_by(8).find_map(|address| {
+        // SAFETY: the word lies inside a live object of the host.
+        let value = unsafe { (address as *const u64).read_volatile() };
+        (value >> 32 != 0 && value.is_multiple_of(BLOCK_ALIGNMENT)).then_some(())?;
+        let block = case.ledger().live_at(value).filter(|block| block.base == value).cloned()?;
+        let home = Home { address, place };
+        let member = case.checker.names.get(case.site.stack, !(address - span.start), || {
+            let parts = names::parts_at(Some(case.trace), &place, span.start);
+            parts.iter().find(|part| part.ty.is_array() && part.end() <= address)?;
+            home.part(Some(case.trace)).filter(|part| part.ty.is_pointer()).map(|part| names::Name::of(&part))
+        });
+        member.map(|_| Block { home: Some(home), ..block })
+    })
 }
 
 /// A stack slot may have passed to another variable while the old value still lies in it.
@@ -55,6 +87,9 @@ impl Watch {
     pub fn verify(self, case: &Case) -> Option<Objection> {
         let is_ruined = |address| pages::read_word(address).is_some_and(|value| !is_pointer_or_null(case, value));
         let homes = self.blocks.iter().filter_map(|block| Some((block, block.home?.address)));
+        for (block, _) in homes.clone().filter(|&(_, home)| pages::read_word(home) == Some(0)) {
+            case.ledger().live_at_mut(block.base).into_iter().for_each(|block| block.nulled = Some(case.site));
+        }
         let ruined: Vec<_> = homes.filter(|&(_, home)| is_ruined(home)).collect();
         let &(first, _) = ruined.first()?;
         // SAFETY: the copy has just written the span, which holds the homes or overlaps them in one object.

@@ -84,7 +84,10 @@ impl Story {
             Story::Unchecked(failed) => unchecked(draft, failed),
             Story::Shadow(shadow) => stand_in(draft, shadow),
             Story::AddressOfPointer(block) => address_of_pointer(draft, trace, block),
-            Story::Changed(block) => changed(draft, trace, block, value),
+            Story::Changed(block) => {
+                changed(draft, trace, block, value);
+                draft.nulled(block);
+            }
             Story::ByValue(block) => by_value(draft, block),
             Story::Told(_) | Story::Unknown => {}
         }
@@ -243,6 +246,9 @@ pub(super) fn not_device_memory(case: &Case, kind: Kind, value: Address, role: &
     let finding = case.report(cause, |draft| {
         word_value(case, draft, &story, value, role);
         story.word(draft, Some(case.trace), value);
+        if matches!((&story, &case.call.op), (Story::Shadow(_), Op::Free { .. })) {
+            draft.help(super::free::variables_are_not_freed());
+        }
     });
     story.remember(case.checker, value, finding);
     finding
@@ -261,11 +267,17 @@ fn word_value(case: &Case, draft: &mut Draft, story: &Story, value: Address, rol
         draft.label(t!("{role} is a symbol, not a pointer", "{role}是符号，不是指针"));
     } else if let Story::AddressOfPointer(block) = story {
         let part = block.home.and_then(|home| home.part(Some(case.trace))).filter(|part| part.ty.is_pointer());
-        let address = part.map_or(t!("a host address", "一个主机地址"), |part| format!("`&{}`", part.path));
-        draft.message(t!(
-            "{call} is given {address}, which is the address of a device pointer and not the pointer",
-            "{call} 收到的是 {address}，它是设备指针的地址，而不是指针本身"
-        ));
+        let allocator = draft.call(block.allocated);
+        draft.message(match part {
+            Some(cuvet_host::Part { path, .. }) => t!(
+                "{call} is given `&{path}`, which is the address of a device pointer and not the pointer",
+                "{call} 收到的是 `&{path}`，它是设备指针的地址，而不是指针本身"
+            ),
+            None => t!(
+                "{call} is given the same host address as {allocator}",
+                "{call} 收到的主机地址与{allocator} 收到的相同"
+            ),
+        });
         draft.label(t!("{role} is an address on the host", "{role}是主机上的地址"));
     } else if value < pages::PAGE {
         draft.message(t!("{call} is given a null device pointer", "{call} 收到了空的设备指针"));

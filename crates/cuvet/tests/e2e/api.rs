@@ -65,7 +65,8 @@ fn a_kernel_prints_when_the_host_waits() {
 #[test]
 fn a_host_function_cannot_wait_for_its_own_stream() {
     let outcome = build("tests/api/streams.cu", &[]).run().args(["host_function_that_waits"]).finish();
-    assert_eq!((outcome.status, outcome.stdout.as_str()), (0, "ok\n"), "{outcome}");
+    assert_eq!((outcome.status, outcome.stdout.as_str()), (86, "ok\n"), "{outcome}");
+    assert!(outcome.report.findings().iter().all(|finding| finding.help.contains("host function")), "{outcome}");
 }
 
 #[test]

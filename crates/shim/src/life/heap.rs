@@ -22,28 +22,50 @@ unsafe extern "C" {
 /// The allocator is glibc's. Until the first call has found that out, this is false.
 static RECORDING: AtomicBool = AtomicBool::new(false);
 
-/// Calls the next definition of an allocator function, which is looked up at its first use.
+const NAMES: [&CStr; 10] = [
+    c"malloc",
+    c"calloc",
+    c"realloc",
+    c"free",
+    c"memalign",
+    c"aligned_alloc",
+    c"posix_memalign",
+    c"valloc",
+    c"malloc_usable_size",
+    c"dlopen",
+];
+static NEXT: [AtomicPtr<c_void>; NAMES.len()] = [const { AtomicPtr::new(std::ptr::null_mut()) }; NAMES.len()];
+
+const fn index_of(name: &CStr) -> usize {
+    let mut index = 0;
+    while !NAMES[index].to_bytes().eq_ignore_ascii_case(name.to_bytes()) {
+        index += 1;
+    }
+    index
+}
+
+/// Calls the next definition of one of the functions.
 macro_rules! next {
     ($name:literal as fn($($type:ty),*) $(-> $result:ty)?, $($argument:expr),*) => {{
-        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        let function = resolve(const { index_of($name) });
         // SAFETY: the function has this signature, and its arguments are the ones that the program passed.
-        unsafe { std::mem::transmute::<Pointer, unsafe extern "C" fn($($type),*) $(-> $result)?>(resolve(&NEXT, $name))($($argument),*) }
+        unsafe { std::mem::transmute::<Pointer, unsafe extern "C" fn($($type),*) $(-> $result)?>(function)($($argument),*) }
     }};
 }
 
-fn resolve(slot: &AtomicPtr<c_void>, name: &CStr) -> Pointer {
+/// The first call, which comes before there are threads, looks all of them up. A later `dlsym` could come in the
+/// middle of `dlerror`, whose message it would free.
+fn resolve(index: usize) -> Pointer {
     static RESOLVING: AtomicBool = AtomicBool::new(false);
-    if slot.load(Relaxed).is_null() {
-        // An old glibc's `dlsym` allocates. The first call comes before there are threads.
-        if name == c"calloc" && RESOLVING.load(Relaxed) {
+    if NEXT[index].load(Relaxed).is_null() {
+        // An old glibc's `dlsym` allocates.
+        if RESOLVING.swap(true, Relaxed) && NAMES[index] == c"calloc" {
             return __libc_calloc as Pointer;
         }
-        RESOLVING.store(true, Relaxed);
-        slot.store(super::next(name), Relaxed);
-        RECORDING.store(is_glibc(super::next(c"malloc")) && is_first(), Relaxed);
-        RESOLVING.store(false, Relaxed);
+        NEXT.iter().zip(NAMES).for_each(|(slot, name)| slot.store(super::next(name), Relaxed));
+        RECORDING.store(is_glibc(NEXT[const { index_of(c"malloc") }].load(Relaxed)) && is_first(), Relaxed);
     }
-    slot.load(Relaxed)
+    NEXT[index].load(Relaxed)
 }
 
 /// Other allocators define `__libc_malloc` too, so it is the file that tells.
@@ -180,11 +202,10 @@ unsafe extern "C" fn malloc_usable_size(block: Pointer) -> usize {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlopen() {
     extern "C" fn note_flags(flags: c_int) -> Pointer {
-        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
         if flags & libc::RTLD_DEEPBIND != 0 {
             heap::distrust();
         }
-        resolve(&NEXT, c"dlopen")
+        resolve(const { index_of(c"dlopen") })
     }
     std::arch::naked_asm!(
         ".cfi_startproc",

@@ -9,6 +9,11 @@ use libc::sigset_t;
 use crate::watch;
 
 pub(super) fn observe() {
+    // Changing nothing looks the real functions up now, because a signal handler may be the first to call one.
+    for function in [sigprocmask, pthread_sigmask] {
+        // SAFETY: both sets may be null.
+        unsafe { function(libc::SIG_BLOCK, std::ptr::null(), std::ptr::null_mut()) };
+    }
     signal::observe(fault, || {
         _ = super::shielded("the step handler", || watch::checker().map(|checker| checker.stepped()))
     });
@@ -31,6 +36,9 @@ fn fault(fault: &Fault) -> Response {
 }
 
 /// A thread that blocked these signals would be killed by a page that cuvet has protected.
+///
+/// # Safety
+/// As for `sigprocmask`.
 unsafe fn change_mask(
     next: &AtomicPtr<c_void>,
     name: &CStr,
