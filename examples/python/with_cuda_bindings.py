@@ -1,8 +1,8 @@
 """The driver API through NVIDIA's cuda-bindings, with no GPU.
 
-    pip install "cuda-bindings==13.0.*" "cuda-toolkit[nvrtc]==13.0.*"
-    cuvet run python with_cuda_bindings.py          # prints ok
-    cuvet run python with_cuda_bindings.py --bug    # frees the buffer twice
+pip install "cuda-bindings==13.0.*" "cuda-toolkit[nvrtc]==13.0.*"
+cuvet run python with_cuda_bindings.py          # prints ok
+cuvet run python with_cuda_bindings.py --bug    # frees the buffer twice
 """
 
 import ctypes

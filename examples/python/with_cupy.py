@@ -1,8 +1,8 @@
 """CuPy arrays and a raw kernel, with no GPU.
 
-    pip install cupy-cuda13x "cuda-toolkit[nvrtc,cudart]==13.0.*"
-    cuvet run python with_cupy.py          # prints ok
-    cuvet run python with_cupy.py --bug    # the kernel writes one element too many
+pip install cupy-cuda13x "cuda-toolkit[nvrtc,cudart]==13.0.*"
+cuvet run python with_cupy.py          # prints ok
+cuvet run python with_cupy.py --bug    # the kernel writes one element too many
 """
 
 import sys
