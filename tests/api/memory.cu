@@ -133,6 +133,46 @@ static void virtual_memory() {
   OK(cuMemAddressFree(base, 2 * size));
 }
 
+static void batch_of_copies() {
+  int values[2] = {3, 4}, *block;
+  cudaStream_t stream;
+  OK(cudaStreamCreate(&stream));
+  OK(cudaMalloc(&block, sizeof values));
+  void *to[] = {block, block + 1}, *from[] = {values + 1, values};
+  size_t sizes[] = {sizeof(int), sizeof(int)}, first = 0;
+  cudaMemcpyAttributes attributes = {cudaMemcpySrcAccessOrderStream};
+#if CUDART_VERSION >= 13000
+  OK(cudaMemcpyBatchAsync(to, from, sizes, 2, &attributes, &first, 1, stream));
+#else
+  size_t failed;
+  OK(cudaMemcpyBatchAsync(to, from, sizes, 2, &attributes, &first, 1, &failed, stream));
+#endif
+  EXPECT(read(block) == 4 && read(block + 1) == 3);
+  OK(cudaFree(block));
+}
+
+// The counter is about to wrap, so it is short of 1 though its number is larger.
+static void streams_ordered_by_a_word() {
+  cudaStream_t waiter, writer;
+  int* block;
+  OK(cudaMalloc(&block, 2 * sizeof(int)));
+  OK(cudaMemset(block, 0xff, 2 * sizeof(int)));
+  OK(cudaStreamCreate(&waiter));
+  OK(cudaStreamCreate(&writer));
+  int* pinned;
+  OK(cudaMallocHost(&pinned, sizeof(int)));
+  OK(cuStreamWaitValue32(waiter, CUdeviceptr(block), 1, CU_STREAM_WAIT_VALUE_GEQ));
+  OK(cudaMemcpyAsync(pinned, block + 1, sizeof(int), cudaMemcpyDeviceToHost, waiter));
+  number<<<1, 1, 0, writer>>>(block + 1, 1);
+  OK(cudaStreamSynchronize(writer));
+  GIVES(cudaStreamQuery(waiter), cudaErrorNotReady);
+  OK(cuStreamWriteValue32(writer, CUdeviceptr(block), 2, 0));
+  OK(cudaStreamSynchronize(waiter));
+  EXPECT(*pinned == 1);
+  OK(cudaFree(block));
+  OK(cudaFreeHost(pinned));
+}
+
 static void registered() {
   std::vector<int> host(64);
   int* mapped;
@@ -235,5 +275,6 @@ static void unsupported() {
 int main(int argc, char** argv) {
   return run_case(argc, argv, {CASE(properties), CASE(managed_variable), CASE(boxes), CASE(texture_and_surface),
                                CASE(pools), CASE(virtual_memory), CASE(registered), CASE(peers), CASE(wrong_device),
-                               CASE(between_processes), CASE(pools_between_processes), CASE(unsupported)});
+                               CASE(between_processes), CASE(pools_between_processes), CASE(unsupported),
+                               CASE(batch_of_copies), CASE(streams_ordered_by_a_word)});
 }

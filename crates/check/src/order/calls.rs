@@ -57,8 +57,8 @@ fn is_on(checker: &Checker) -> bool {
 
 /// A call that no rule looks into may still order work.
 pub(crate) fn passed_through(checker: &Checker, name: &str) {
-    const OPAQUE: [&str; 6] =
-        ["WaitValue", "BatchMemOp", "ExternalSemaphores", "EventRecordNode", "EventWaitNode", "GreenCtx"];
+    const OPAQUE: [&str; 7] =
+        ["WaitValue", "WriteValue", "BatchMemOp", "ExternalSemaphores", "EventRecordNode", "EventWaitNode", "GreenCtx"];
     const WAITING: [&str; 7] =
         ["Synchronize", "Memcpy", "FreeArray", "ArrayDestroy", "RecordEvent", "WaitEvent", "ThreadExit"];
     // The calls that programs make all the time return here at once.

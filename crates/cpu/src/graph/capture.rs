@@ -93,8 +93,11 @@ impl Captures {
         if self.is_empty() {
             return Ok(());
         }
-        let sessions = self.sessions.lock();
-        sessions.iter().filter(|session| objects(session)).fold(Ok(()), |_, session| Err(session.invalidate(error)))
+        let mut result = Ok(());
+        for session in self.sessions.lock().iter().filter(|session| objects(session)) {
+            result = Err(session.invalidate(error));
+        }
+        result
     }
 }
 

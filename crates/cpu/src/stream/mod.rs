@@ -3,6 +3,7 @@
 mod activity;
 mod event;
 mod queue;
+mod value;
 mod work;
 
 use std::cell::Cell;
@@ -18,6 +19,7 @@ use parking_lot::Mutex;
 pub(crate) use queue::Point;
 use queue::{Queue, Turn};
 use rustc_hash::FxHashMap;
+pub use value::Comparison;
 pub(crate) use work::Action;
 pub use work::Work;
 pub(crate) use work::forbid_in_host_function;

@@ -43,6 +43,8 @@ pub const MEMORY_CASES: &[&str] = &[
     "texture_and_surface",
     "pools",
     "virtual_memory",
+    "batch_of_copies",
+    "streams_ordered_by_a_word",
     "registered",
     "between_processes",
 ];

@@ -4,7 +4,7 @@ use cuvet_cpu::CaptureMode;
 use cuvet_ops::{Error, Handle, Result};
 
 use super::arguments::{In, Out, only_flags};
-use super::versions::takes_edge_data;
+use super::versions::has_new_parameters;
 use crate::dispatch::Invocation;
 use crate::entry::entry_points;
 
@@ -99,7 +99,7 @@ entry_points! {
         let answers = Answers { status, id, graph, nodes, edges, count };
         match call.entry.revision {
             2 => answers.without_edges(),
-            1 if !takes_edge_data(call.entry) => Answers::brief(status, id),
+            1 if !has_new_parameters(call.entry) => Answers::brief(status, id),
             _ => answers,
         }
         .give(call, stream)
@@ -112,7 +112,7 @@ entry_points! {
         call, stream: Handle, nodes: In<Handle>, edges: usize, count: usize, flags: u32,
     ) {
         const REPLACE: u32 = 1;
-        let (count, flags) = if takes_edge_data(call.entry) { (count, flags) } else { (edges, count as u32) };
+        let (count, flags) = if has_new_parameters(call.entry) { (count, flags) } else { (edges, count as u32) };
         only_flags(flags, REPLACE)?;
         call.on_cpu(&|cpu| {
             cpu.set_capture_dependencies(call.entry.api, call.stream(stream), nodes.slice(count)?, flags == REPLACE)

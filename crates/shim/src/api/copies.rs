@@ -3,8 +3,11 @@
 use cuvet_ops::Direction::{DeviceToDevice, DeviceToHost, HostToDevice, Inferred};
 use cuvet_ops::{Address, Direction, Handle, Op, Pitched, Place, Result, Stream, Transfer};
 
+use super::arguments::In;
+use super::versions::has_new_parameters;
 use crate::dispatch::Invocation;
 use crate::entry::entry_points;
+use crate::watch;
 
 /// A copy that has yet to be given a stream.
 pub(super) fn transfer(to: Place, from: Place, extent: [u64; 3], direction: Direction) -> Transfer {
@@ -31,6 +34,14 @@ pub(super) fn from_symbol(to: Address, symbol: Address, size: u64, offset: u64, 
 pub(super) fn copy(call: &Invocation, transfer: Transfer, stream: Option<Handle>) -> Result<()> {
     let (stream, asynchronous) = (call.stream(stream.unwrap_or_default()), stream.is_some());
     call.perform(Op::Copy(Transfer { stream, asynchronous, ..transfer }))
+}
+
+/// `cudaMemcpyAttributes` and `CUmemcpyAttributes`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct BatchAttributes {
+    source_order: u32,
+    hints: [u32; 5],
 }
 
 entry_points! {
@@ -72,6 +83,25 @@ entry_points! {
 
     fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(call, to: Address, from: Address, size: u64, stream: Handle) {
         copy(call, run(to, from, size, DeviceToDevice), Some(stream))
+    }
+
+    /// Before CUDA 13 the index of a copy that fails comes before the stream.
+    fn cudaMemcpyBatchAsync | cudaMemcpyBatchAsync_ptsz | cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz
+        | cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz(
+        call, to: In<Address>, from: In<Address>, sizes: In<u64>, count: usize, attributes: In<BatchAttributes>,
+        firsts: usize, attribute_count: usize, stream: Handle, old_stream: Handle,
+    ) {
+        const READ_DURING_CALL: u32 = 2;
+        // The real function must be called just once, so there the copies are not checked one by one.
+        if watch::on_gpu() {
+            return call.perform(Op::Other);
+        }
+        let stream = call.stream(if has_new_parameters(call.entry) { stream } else { old_stream });
+        let asynchronous = attributes.slice(attribute_count)?.iter().all(|it| it.source_order != READ_DURING_CALL);
+        (0..count).try_for_each(|n| {
+            let transfer = run(to.nth(n)?, from.nth(n)?, sizes.nth(n)?, Inferred);
+            call.perform(Op::Copy(Transfer { stream, asynchronous, ..transfer }))
+        })
     }
 
     /// The owners are devices or contexts, and the addresses already say which.

@@ -11,7 +11,7 @@ use super::copies_3d::{DriverCopy, RuntimeCopy};
 use super::launches::{Request, Shape};
 use super::pools::PoolProperties;
 use super::streams::{HostFunction, host_work};
-use super::versions::takes_edge_data;
+use super::versions::has_new_parameters;
 use crate::dispatch::Invocation;
 use crate::entry::entry_points;
 
@@ -397,7 +397,7 @@ entry_points! {
     fn cudaGraphAddNode | cudaGraphAddNode_v2 | cuGraphAddNode | cuGraphAddNode_v2(
         call, out: Out<Handle>, graph: Handle, after: In<Handle>, edges: u64, count: u64, parameters: Address,
     ) {
-        let (count, parameters) = if takes_edge_data(call.entry) { (count, parameters) } else { (edges, count) };
+        let (count, parameters) = if has_new_parameters(call.entry) { (count, parameters) } else { (edges, count) };
         new(call, out, graph, after, count as usize)?.any(In::at(parameters))
     }
 

@@ -5,7 +5,7 @@ use cuvet_ops::{Error, Handle, Op, Result};
 
 use super::arguments::{In, Out, only_flags};
 use super::launches::{CLUSTER, COOPERATIVE};
-use super::versions::takes_edge_data;
+use super::versions::has_new_parameters;
 use crate::dispatch::Invocation;
 use crate::entry::entry_points;
 
@@ -38,7 +38,7 @@ fn instantiate(cpu: &Cpu, out: Out<Handle>, graph: Handle, flags: u64) -> Result
 
 /// Answers a query for edges, whose data is always the default: eight bytes of zero.
 fn list_ends(call: &Invocation, out: Out<Handle>, data: Out<u64>, count: Out<usize>, ends: &[Handle]) -> Result<()> {
-    if !takes_edge_data(call.entry) {
+    if !has_new_parameters(call.entry) {
         return out.set_list(data.cast(), ends);
     }
     out.set_list(count, ends)?;
@@ -46,7 +46,7 @@ fn list_ends(call: &Invocation, out: Out<Handle>, data: Out<u64>, count: Out<usi
 }
 
 fn set_edges(call: &Invocation, graph: Handle, ends: [In<Handle>; 2], last: [usize; 2], present: bool) -> Result<()> {
-    let count = last[usize::from(takes_edge_data(call.entry))];
+    let count = last[usize::from(has_new_parameters(call.entry))];
     call.on_cpu(&|cpu| (0..count).try_for_each(|n| cpu.set_edge(graph, ends[0].nth(n)?, ends[1].nth(n)?, present)))
 }
 

@@ -1,6 +1,6 @@
 //! Streams, events and host functions.
 
-use cuvet_cpu::Work;
+use cuvet_cpu::{Comparison, Work};
 use cuvet_ops::{Address, Error, Handle, Op, Outcome, Result, Target};
 
 use super::arguments::{Out, only_flags};
@@ -34,6 +34,21 @@ fn event_op(call: &Invocation, op: Op, flags: u32) -> Result<()> {
     call.perform_with(op, &|cpu, call| match call.op.stream() {
         Some(stream) if flags == EXTERNAL => cpu.enqueue(call.api, stream, cpu.prepare(call)?),
         _ => cpu.execute(call),
+    })
+}
+
+fn write_word(call: &Invocation, stream: Handle, address: Address, size: usize, value: u64) -> Result<()> {
+    call.on_cpu(&|cpu| {
+        cpu.enqueue(call.entry.api, call.stream(stream), cpu.write_word_work(address, size, value)?).map(drop)
+    })
+}
+
+/// The low two bits of `flags` choose the comparison, and the others concern remote writes.
+fn await_word(call: &Invocation, stream: Handle, address: Address, size: usize, value: u64, flags: u32) -> Result<()> {
+    use Comparison::{AtLeast, Equal, LacksABitInBoth, SharesABit};
+    let how = [AtLeast, Equal, SharesABit, LacksABitInBoth][flags as usize & 3];
+    call.on_cpu(&|cpu| {
+        cpu.enqueue(call.entry.api, call.stream(stream), cpu.await_word_work(address, size, value, how)?).map(drop)
     })
 }
 
@@ -124,6 +139,30 @@ entry_points! {
         only_flags(flags, 0)?;
         let callback = callback.ok_or(Error::INVALID_VALUE)?;
         run_on_host(call, stream, &Work::host(move |status| callback(stream, Status::from_result(status), data)))
+    }
+
+    fn cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(
+        call, stream: Handle, address: Address, value: u32, flags: u32,
+    ) {
+        write_word(call, stream, address, 4, value.into())
+    }
+
+    fn cuStreamWriteValue64 | cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz(
+        call, stream: Handle, address: Address, value: u64, flags: u32,
+    ) {
+        write_word(call, stream, address, 8, value)
+    }
+
+    fn cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(
+        call, stream: Handle, address: Address, value: u32, flags: u32,
+    ) {
+        await_word(call, stream, address, 4, value.into(), flags)
+    }
+
+    fn cuStreamWaitValue64 | cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz(
+        call, stream: Handle, address: Address, value: u64, flags: u32,
+    ) {
+        await_word(call, stream, address, 8, value, flags)
     }
 
     fn cudaEventCreate(call, out: Address) {

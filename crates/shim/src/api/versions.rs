@@ -54,8 +54,8 @@ unsafe fn needs(image: &libc::dl_phdr_info, library: &CStr) -> bool {
     }
 }
 
-/// Whether a graph call has the parameter for edge data, which came with `_v2` and is in CUDA 13's plain symbols.
-pub(super) fn takes_edge_data(entry: &Entry) -> bool {
+/// Whether a call that changed has its later parameters, which came with `_v2` and are in CUDA 13's plain symbols.
+pub(super) fn has_new_parameters(entry: &Entry) -> bool {
     entry.revision > 1 || (entry.api == Api::Runtime && !runtime_is_12())
 }
 
