@@ -97,10 +97,10 @@ impl<'a> Record<'a> {
     /// Handles all that has been sent. Senders go on only afterwards.
     pub fn take_messages(&mut self, collector: &Collector) {
         collector.drain(|envelopes| {
-            let only = self.only_process;
+            let (only, before) = (self.only_process, self.report.findings().len());
             let wanted = envelopes.into_iter().filter(|envelope| only.is_none_or(|pid| pid == envelope.pid));
             wanted.for_each(|envelope| self.handle(envelope.message));
-            if self.report.findings().len() <= FEW_FINDINGS {
+            if before < FEW_FINDINGS && before < self.report.findings().len() {
                 self.save();
             }
         });
