@@ -116,14 +116,22 @@ pub fn fetch(block: &mut Block, step: &Step, fetch: &Fetch) {
                 .zip(&mut *inputs)
                 .skip(1)
                 .for_each(|(&source, input)| block.regs.read_warp(source, warp, input));
+            let singles = if block.grid.vectorised { fetch.single_texels(texture, inputs) } else { Lanes::default() };
             for bit in bits(lanes.word(warp)) {
                 let (lane, mut garbage) = (warp * 32 + bit, Taint::default());
-                let values = fetch.apply(
-                    texture,
-                    &|index| inputs[index][bit],
-                    #[inline(always)]
-                    |address| block.read_texel((step.site, lane), address, size, &mut recent, &mut garbage),
-                );
+                let values = match singles[bit] {
+                    0 => fetch.apply(
+                        texture,
+                        &|index| inputs[index][bit],
+                        #[inline(always)]
+                        |address| block.read_texel((step.site, lane), address, size, &mut recent, &mut garbage),
+                    ),
+                    address => {
+                        let bytes = block.read_texel((step.site, lane), address, size, &mut recent, &mut garbage);
+                        let [r, g, b, a] = texture.sampler.convert(texture.levels[0].format, bytes);
+                        [r, g, b, a, 1]
+                    }
+                };
                 (0..RESULTS).for_each(|index| outputs[index][bit] = values[index].into());
                 if garbage.bits != 0 {
                     let origin = if texture.sampler.filter == Filter::Linear {

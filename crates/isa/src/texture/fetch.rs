@@ -6,7 +6,7 @@ use super::sampling::{Lookup, Point, Texel, blend};
 use super::{Filter, Geometry, Image, Texture};
 use crate::arrays::Each;
 use crate::form::Form;
-use crate::semantics::scalars;
+use crate::semantics::{Lanes, WARP_SIZE, scalars, vectorised};
 use crate::soft::Format;
 
 pub struct Fetch {
@@ -61,6 +61,47 @@ impl Fetch {
         // What remains would be a depth to compare with.
         let complete = inputs.len() == instruction.operands[1..].iter().map(scalars).sum() && form.is_exhausted();
         complete.then_some(Fetch { inputs, geometry, integer_coordinates, result, gathered, level, offsets })
+    }
+
+    /// A shortcut for the commonest fetches. For each lane whose result is just one texel inside a flat image, as
+    /// [`super::Sampler::convert`] gives it, this has the texel's address. For the others it has 0.
+    pub fn single_texels(&self, texture: &Texture, operands: &[Lanes]) -> Lanes {
+        let mut addresses = Lanes::default();
+        let Geometry { dimensions, layered, .. } = self.geometry;
+        let plain =
+            self.gathered.is_none() && self.offsets.is_none() && !matches!(self.result, Type::F16 | Type::F16x2);
+        let ([image], true) = (&texture.levels[..], plain && dimensions <= 2 && !layered) else { return addresses };
+        let (sampler, integer) = (&texture.sampler, self.integer_coordinates);
+        let needs_centre = sampler.filter == Filter::Linear && !integer;
+        // The index of the texel along one axis, or NaN if there is no single one.
+        let indices = |operand: usize, size: f64| {
+            let coordinates = &operands[operand];
+            let scale = if sampler.normalized_coordinates { size } else { 1.0 };
+            move |lane: usize| {
+                let place = if integer {
+                    f64::from(coordinates[lane] as i32)
+                } else {
+                    f64::from(f32::from_bits(coordinates[lane] as u32)) * scale
+                };
+                let index = place.floor();
+                let is_centre = (place - index - 0.5).abs() < 1.0 / 512.0;
+                if (index >= 0.0) & (index < size) & (is_centre | !needs_centre) { index } else { f64::NAN }
+            }
+        };
+        let (column, row) = (indices(1, image.width.into()), indices(dimensions, image.height.into()));
+        let (size, pitch) = (f64::from(image.format.size()), image.row_pitch as f64);
+        vectorised(
+            #[inline(always)]
+            || {
+                const WHOLE: f64 = (1u64 << 52) as f64;
+                for (lane, address) in (0..WARP_SIZE).zip(&mut addresses) {
+                    let offset = column(lane) * size + if dimensions == 2 { row(lane) * pitch } else { 0.0 };
+                    let whole = (offset + WHOLE).to_bits().wrapping_sub(WHOLE.to_bits());
+                    *address = if offset < WHOLE { image.address.wrapping_add(whole) } else { 0 };
+                }
+            },
+        );
+        addresses
     }
 
     /// The results in order, ending with the predicate that says the texels were resident. `read` is given the address

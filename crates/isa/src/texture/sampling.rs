@@ -1,6 +1,6 @@
 //! Sampling one image: addressing, conversion of texels, and filtering with the hardware's 8-bit weights.
 
-use super::{AddressMode, ChannelKind, Filter, Image, Sampler};
+use super::{AddressMode, ChannelKind, Filter, Image, Sampler, TexelFormat};
 use crate::arrays::Each;
 use crate::soft::Format;
 
@@ -72,24 +72,7 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
             );
         };
         let bytes = (self.read)(self.image.address_of(u64::from(x) * u64::from(format.size()), y, z));
-        if format.channel_bytes == 4 {
-            return [0, 32, 64, 96].each(|shift| (bytes >> shift) as u32);
-        }
-        let unused = 32 - format.channel_bytes * 8;
-        [0, 1, 2, 3].each(
-            #[inline(always)]
-            |channel| {
-                let top = ((bytes as u64 >> (channel * format.channel_bytes * 8)) as u32) << unused;
-                let value = match format.kind {
-                    ChannelKind::Float => return (Format::F16.to_f64((top >> 16).into()) as f32).to_bits(),
-                    ChannelKind::Signed if !self.sampler.normalized_values => return (top as i32 >> unused) as u32,
-                    ChannelKind::Unsigned if !self.sampler.normalized_values => return top >> unused,
-                    ChannelKind::Signed => ((top as i32 >> unused) as f32 / (i32::MAX >> unused) as f32).max(-1.0),
-                    ChannelKind::Unsigned => (top >> unused) as f32 / (u32::MAX >> unused) as f32,
-                };
-                (if self.sampler.srgb && channel < 3 { linear_light(value) } else { value }).to_bits()
-            },
-        )
+        self.sampler.convert(format, bytes)
     }
 
     /// A fetch by integer coordinates, which gives zero outside the image.
@@ -158,6 +141,31 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
     pub fn gather(&mut self, point: &Point, channel: usize) -> Texel {
         let around = self.neighbourhood(point);
         [2, 3, 1, 0].each(|corner| self.corner(point, &around, corner)[channel])
+    }
+}
+
+impl Sampler {
+    /// The channels of a texel, given its bytes as a little-endian number.
+    #[inline(always)]
+    pub fn convert(&self, format: TexelFormat, bytes: u128) -> Texel {
+        if format.channel_bytes == 4 {
+            return [0, 32, 64, 96].each(|shift| (bytes >> shift) as u32);
+        }
+        let unused = 32 - format.channel_bytes * 8;
+        [0, 1, 2, 3].each(
+            #[inline(always)]
+            |channel| {
+                let top = ((bytes as u64 >> (channel * format.channel_bytes * 8)) as u32) << unused;
+                let value = match format.kind {
+                    ChannelKind::Float => return (Format::F16.to_f64((top >> 16).into()) as f32).to_bits(),
+                    ChannelKind::Signed if !self.normalized_values => return (top as i32 >> unused) as u32,
+                    ChannelKind::Unsigned if !self.normalized_values => return top >> unused,
+                    ChannelKind::Signed => ((top as i32 >> unused) as f32 / (i32::MAX >> unused) as f32).max(-1.0),
+                    ChannelKind::Unsigned => (top >> unused) as f32 / (u32::MAX >> unused) as f32,
+                };
+                (if self.srgb && channel < 3 { linear_light(value) } else { value }).to_bits()
+            },
+        )
     }
 }
 

@@ -21,6 +21,11 @@ impl Environment for OneImage {
 }
 
 pub fn run(case: &Case) -> Result<Vec<u8>, String> {
+    run_on(case, false)
+}
+
+/// With `portable`, takes no fast path.
+pub fn run_on(case: &Case, portable: bool) -> Result<Vec<u8>, String> {
     let memory = Memory::new(true);
     let place = |bytes: &[u8]| {
         let address = memory.allocate(bytes.len().max(1) as u64, Placement::Device(0)).unwrap();
@@ -37,7 +42,8 @@ pub fn run(case: &Case) -> Result<Vec<u8>, String> {
     let environment = OneImage(case.image.as_ref().map(|image| Arc::new(image.texture(place))));
     let arguments = [place(&case.input), place(&vec![0; case.output_size()]), place(&case.tile), 1];
     let (grid, block) = ([(case.threads / BLOCK_SIZE) as u32, 1, 1], [BLOCK_SIZE as u32, 1, 1]);
-    let outcome = kernel.run(&Launch::new(grid, block, arguments.map(u64::to_le_bytes).concat()), &environment);
+    let launch = Launch { portable, ..Launch::new(grid, block, arguments.map(u64::to_le_bytes).concat()) };
+    let outcome = kernel.run(&launch, &environment);
     if let Some(fault) = outcome.faults.first() {
         return Err(format!("{:?}", fault.cause));
     }
