@@ -11,9 +11,9 @@ use cuvet_referee::{Case, FAMILIES, cases, module};
 
 use driver::Driver;
 
-const USAGE: &str = "usage: referee ptx FAMILY        print the kernels of a family
-       referee record FULL       run every family on the GPU, into the folder FULL
-       referee compact FULL TO   write the compact form of FULL into the folder TO";
+const USAGE: &str = "usage: referee ptx FAMILY             print the kernels of a family
+       referee record FULL [FAMILY]   run one or every family on the GPU, into the folder FULL
+       referee compact FULL TO        write the compact form of FULL into the folder TO";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -22,6 +22,9 @@ fn main() -> Result<()> {
         ["record", folder] => {
             let driver = Driver::open()?;
             write_families(folder, |family| record(&driver, family))?;
+        }
+        ["record", folder, family] => {
+            fs::write(Path::new(folder).join(family), record(&Driver::open()?, family)?.concat())?
         }
         ["compact", full, folder] => write_families(folder, |family| shrink(&Path::new(full).join(family), family))?,
         _ => bail!(USAGE),
@@ -39,9 +42,12 @@ fn write_families(folder: &str, contents: impl Fn(&str) -> Result<Vec<Vec<u8>>>)
 fn record(driver: &Driver, family: &str) -> Result<Vec<Vec<u8>>> {
     let cases: Vec<Case> = cases(family).collect();
     let loaded = driver.load(module(&cases))?;
-    let run =
-        |(index, case): (usize, &Case)| Ok(entry(case, &driver.run(loaded, index, case).context(case.name.clone())?));
-    cases.iter().enumerate().map(run).collect()
+    // A case that fails costs only itself here. `compact` refuses the recording later.
+    let run = |(index, case): (usize, &Case)| {
+        let outcome = driver.run(loaded, index, case).inspect_err(|error| eprintln!("{}: {error}", case.name));
+        Some(entry(case, &outcome.ok()?))
+    };
+    Ok(cases.iter().enumerate().filter_map(run).collect())
 }
 
 fn shrink(path: &Path, family: &str) -> Result<Vec<Vec<u8>>> {
