@@ -1,7 +1,7 @@
 // Every kind of memory beyond a plain allocation.
 // link: -lcuda
 #include <cuda.h>
-#include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <vector>
@@ -52,7 +52,7 @@ static void boxes() {
   cudaMemcpy3DParms in = {}, across = {}, out = {};
   in.srcPtr = make_cudaPitchedPtr(source, 6 * sizeof(int), 6, 5), in.dstPtr = pitched;
   in.extent = make_cudaExtent(6 * sizeof(int), 5, 4), in.kind = cudaMemcpyHostToDevice;
-  across.srcPtr = pitched, across.srcPos = make_cudaPos(2 * sizeof(int), 1, 2);
+  across.srcPtr = pitched, across.srcPos = make_cudaPos(2, 1, 2);
   across.dstArray = array, across.dstPos = make_cudaPos(3, 4, 5);
   across.extent = make_cudaExtent(4, 3, 2), across.kind = cudaMemcpyDeviceToDevice;
   out.srcArray = array, out.srcPos = across.dstPos, out.dstPtr = make_cudaPitchedPtr(back, 4 * sizeof(int), 4, 3);
@@ -161,6 +161,9 @@ static void streams_ordered_by_a_word() {
   OK(cudaStreamCreate(&writer));
   int* pinned;
   OK(cudaMallocHost(&pinned, sizeof(int)));
+  // A kernel's first launch loads it, which may wait for every stream.
+  number<<<1, 1>>>(pinned, 0);
+  OK(cudaDeviceSynchronize());
   OK(cuStreamWaitValue32(waiter, CUdeviceptr(block), 1, CU_STREAM_WAIT_VALUE_GEQ));
   OK(cudaMemcpyAsync(pinned, block + 1, sizeof(int), cudaMemcpyDeviceToHost, waiter));
   number<<<1, 1, 0, writer>>>(block + 1, 1);
@@ -235,20 +238,23 @@ static void between_processes() {
 
 // A pointer can be imported only into the pool that it came from.
 static void pools_between_processes() {
-  struct { int descriptors[2]; cudaMemPoolPtrExportData pointer; } message;
-  int channel[2], status, *block;
+  cudaMemPoolPtrExportData pointer;
+  alignas(cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))] = {};
+  iovec payload = {&pointer, sizeof pointer};
+  msghdr message = {nullptr, 0, &payload, 1, control, sizeof control};
+  cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  rights->cmsg_len = CMSG_LEN(2 * sizeof(int)), rights->cmsg_level = SOL_SOCKET, rights->cmsg_type = SCM_RIGHTS;
+  int channel[2], status, *block, *descriptors = (int*)CMSG_DATA(rights);
   cudaMemPool_t pools[2];
   const cudaMemAllocationHandleType by_descriptor = cudaMemHandleTypePosixFileDescriptor;
-  EXPECT(pipe(channel) == 0);
+  EXPECT(socketpair(AF_UNIX, SOCK_DGRAM, 0, channel) == 0);
   if (fork() == 0) {
-    EXPECT(read(channel[0], &message, sizeof message) == sizeof message);
+    EXPECT(recvmsg(channel[0], &message, 0) == sizeof pointer);
     for (int i = 0; i < 2; i++) {
-      char path[64];
-      sprintf(path, "/proc/%d/fd/%d", getppid(), message.descriptors[i]);
-      OK(cudaMemPoolImportFromShareableHandle(&pools[i], (void*)(long)open(path, O_RDWR), by_descriptor, 0));
+      OK(cudaMemPoolImportFromShareableHandle(&pools[i], (void*)(long)descriptors[i], by_descriptor, 0));
     }
-    GIVES(cudaMemPoolImportPointer((void**)&block, pools[0], &message.pointer), cudaErrorInvalidValue);
-    OK(cudaMemPoolImportPointer((void**)&block, pools[1], &message.pointer));
+    GIVES(cudaMemPoolImportPointer((void**)&block, pools[0], &pointer), cudaErrorInvalidValue);
+    OK(cudaMemPoolImportPointer((void**)&block, pools[1], &pointer));
     EXPECT(read(block + 3) == 4);
     OK(cudaFree(block));
     exit(0);
@@ -256,13 +262,13 @@ static void pools_between_processes() {
   cudaMemPoolProps properties = {cudaMemAllocationTypePinned, by_descriptor, {cudaMemLocationTypeDevice, 0}};
   for (int i = 0; i < 2; i++) {
     OK(cudaMemPoolCreate(&pools[i], &properties));
-    OK(cudaMemPoolExportToShareableHandle(&message.descriptors[i], pools[i], by_descriptor, 0));
+    OK(cudaMemPoolExportToShareableHandle(&descriptors[i], pools[i], by_descriptor, 0));
   }
   OK(cudaMallocFromPoolAsync(&block, 16, pools[1], 0));
   number<<<1, 4>>>(block, 1);
   OK(cudaDeviceSynchronize());
-  OK(cudaMemPoolExportPointer(&message.pointer, block));
-  EXPECT(write(channel[1], &message, sizeof message) == sizeof message);
+  OK(cudaMemPoolExportPointer(&pointer, block));
+  EXPECT(sendmsg(channel[1], &message, 0) == sizeof pointer);
   EXPECT(wait(&status) > 0 && status == 0);
   OK(cudaFree(block));
 }

@@ -30,7 +30,7 @@ static std::string compile(std::string source, std::vector<const char*> options,
 // Launches the kernel with its arguments one by one, and then as one buffer.
 static void check_answer(CUfunction kernel) {
   struct { char unused; CUdeviceptr out; int x; } packed = {0, 0, 20};
-  size_t size = sizeof packed;
+  size_t size = (char*)(&packed.x + 1) - (char*)&packed;
   void* each[] = {&packed.unused, &packed.out, &packed.x};
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
   OK(cuMemAlloc(&packed.out, 4));

@@ -66,6 +66,9 @@ static void calls_that_do_not_wait() {
   OK(cudaMalloc(&a, 4));
   OK(cudaMalloc(&b, 4));
   OK(cudaMallocHost(&pinned, 4));
+  // A kernel's first launch loads it, which may wait for every stream.
+  OK(cudaMemset(a, 0, 4));
+  add<<<1, 1>>>(a, 1);
   Gate gate;
   gate.hold(0);
   OK(cudaMemset(b, 0, 4));

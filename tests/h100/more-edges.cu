@@ -57,6 +57,26 @@ static void memory() {
   VALUE(attributes.type);
 }
 
+// Which element of a row the position 4 in linear memory stands for, in a copy to or from an array of ints.
+static void positions() {
+  int row[32], back[32] = {}, *device;
+  for (int i = 0; i < 32; i++) row[i] = i;
+  cudaArray_t array;
+  cudaChannelFormatDesc format = cudaCreateChannelDesc<int>();
+  cudaMalloc3DArray(&array, &format, make_cudaExtent(8, 1, 1));
+  cudaMalloc(&device, sizeof row), cudaMemcpy(device, row, sizeof row, cudaMemcpyDefault);
+  for (int* source : {row, device}) {
+    cudaMemcpy3DParms in = {}, out = {};
+    in.srcPtr = make_cudaPitchedPtr(source, sizeof row, 32, 1), in.srcPos.x = 4, in.dstArray = array, in.dstPos.x = 2;
+    out.dstPtr = make_cudaPitchedPtr(back, sizeof back, 32, 1), out.dstPos.x = 4, out.srcArray = array, out.srcPos.x = 2;
+    in.extent = out.extent = make_cudaExtent(1, 1, 1), in.kind = out.kind = cudaMemcpyDefault;
+    SHOW(cudaMemcpy3D(&in));
+    SHOW(cudaMemcpy3D(&out));
+    VALUE(back[1]), VALUE(back[4]);
+  }
+  cudaFreeArray(array), cudaFree(device);
+}
+
 static void streams() {
   cudaStream_t stream;
   cudaEvent_t timed, untimed;
@@ -139,5 +159,5 @@ static void capture() {
 
 int main() {
   setvbuf(stdout, nullptr, _IOLBF, 0);
-  memory(), streams(), launches(), capture();
+  memory(), positions(), streams(), launches(), capture();
 }

@@ -86,6 +86,16 @@ SCENARIO(freed_on_another_stream) {
   cudaFreeAsync(d_scratch, s.two);  // error: stream-race
 }
 
+SCENARIO(pooled_block_freed_by_the_host) {
+  int *d_scratch, *d_unused;
+  cudaMallocAsync(&d_unused, BYTES, 0);
+  cudaFree(d_unused);
+  cudaMallocAsync(&d_scratch, BYTES, 0);
+  fill<<<1, N>>>(d_scratch);
+  if (!bug) cudaStreamSynchronize(0);
+  cudaFree(d_scratch);  // error: stream-race
+}
+
 SCENARIO(used_before_the_allocation) {
   Setting s;
   int* d_scratch;

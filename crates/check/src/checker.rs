@@ -141,9 +141,13 @@ impl Checker {
             _ => trace.stack(),
         };
         // The C++ header turns cudaMallocHost into this call.
-        let is_malloc_host = call.name == "cudaHostAlloc"
-            && stack.source().first().is_some_and(|frame| frame.function.starts_with("cudaMallocHost"));
-        let site = Site { call: if is_malloc_host { "cudaMallocHost" } else { call.name }, stack };
+        let mut site = Site { call: call.name, stack };
+        if call.name == "cudaHostAlloc"
+            && !site.is_in_library()
+            && stack.source().first().is_some_and(|frame| frame.function.starts_with("cudaMallocHost"))
+        {
+            site.call = "cudaMallocHost";
+        }
         Case { checker: self, call, trace, site }
     }
 
@@ -235,8 +239,11 @@ impl Checker {
     /// The gap's location is the calling thread's, if that is in the middle of a call.
     fn gap(&self, name: &str, message: String, remedy: Option<&str>) -> Gap {
         let site = Site { call: "", stack: Trace::capture().stack() };
-        let location = Some(site.location()).filter(|location| location.line.is_some()).unwrap_or_default();
-        Gap { name: name.to_owned(), message, help: remedy.unwrap_or_default().to_owned(), location }
+        // Naming the frames of a framework would mean reading all its symbols.
+        let location = (!site.is_in_library()).then(|| site.location());
+        let location = location.filter(|location| location.line.is_some()).unwrap_or_default();
+        let help = remedy.filter(|_| !(self.on_gpu() && site.is_in_nvidia_library())).unwrap_or_default().to_owned();
+        Gap { name: name.to_owned(), message, help, location }
     }
 }
 

@@ -118,8 +118,15 @@ pub(crate) fn argument_words<'a>(launch: &'a Launch) -> impl Iterator<Item = (u3
 
 fn launched(case: &Case, launch: &Launch) -> Option<Launched> {
     const MOST_ARGUMENTS: usize = 32;
+    /// A framework passes kilobytes of struct, mostly unset, and looking for each word in host memory is slow.
+    const MOST_MEMBERS: usize = 16;
     let mut arguments = SmallVec::<[Argument; 4]>::new();
+    let mut members = 0..MOST_MEMBERS;
     for (word, (parameter, value, is_whole)) in (0..).zip(argument_words(launch)) {
+        let is_address = (pages::PAGE..pages::ADDRESS_LIMIT).contains(&value);
+        if !is_address && !is_whole {
+            continue;
+        }
         let name = || case.checker.names.get(case.site.stack, word, || names::holder(case.trace, value));
         let mut argument = Argument { parameter, value, host: None };
         let mut ledger = case.ledger();
@@ -141,7 +148,8 @@ fn launched(case: &Case, launch: &Launch) -> Option<Launched> {
             }
         } else {
             drop(ledger);
-            match if value < pages::PAGE { Place::Unknown } else { case.trace.place(value) } {
+            let is_sought = is_address && (is_whole || members.next().is_some());
+            match if is_sought { case.trace.likely_place(value) } else { Place::Unknown } {
                 Place::Unknown if is_whole => {}
                 Place::Unknown => continue,
                 place @ Place::Heap(_) if is_whole => argument.host = Some(Box::new((place, name()))),

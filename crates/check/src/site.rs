@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cuvet_fault::Frame;
-use cuvet_host::{SourceFrame, Stack};
+use cuvet_host::{Binary, SourceFrame, Stack};
 use cuvet_report::Location;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -47,12 +47,12 @@ impl Site {
 
     /// Whether a library that the user did not write made the call for purposes of its own.
     pub fn is_in_library(&self) -> bool {
-        const LIBRARIES: [&str; 8] =
-            ["libcublas", "libcudnn", "libcufft", "libcurand", "libcusolver", "libcusparse", "libnccl", "libnv"];
-        self.stack.source().first().is_some_and(|caller| {
-            let name = caller.binary.rsplit('/').next().unwrap_or_default();
-            caller.binary.contains("-packages/") || LIBRARIES.iter().any(|library| name.starts_with(library))
-        })
+        let is_package = |caller: &Binary| caller.path().to_string_lossy().contains("-packages/");
+        self.is_in_nvidia_library() || self.stack.caller().is_some_and(is_package)
+    }
+
+    pub fn is_in_nvidia_library(&self) -> bool {
+        self.stack.caller().is_some_and(|caller| cuvet_ops::is_nvidia_library(caller.path()))
     }
 }
 

@@ -297,7 +297,7 @@ impl Cpu {
 
     pub(crate) fn set_peer_access(&self, context: &Context, peer: u32, enable: bool) -> Result<()> {
         if self.device(peer)? == context.device {
-            return Err(Error::INVALID_DEVICE);
+            return Err(if enable { Error::PEER_ACCESS_UNSUPPORTED } else { Error::PEER_ACCESS_NOT_ENABLED });
         }
         let bit = 1 << peer;
         match enable {

@@ -145,7 +145,9 @@ impl Trial {
         let (box_extent, direction) = ([extent[0], extent[1], 1], Direction::Inferred);
         let result =
             self.call(Op::Copy(Transfer { to, from, extent: box_extent, direction, stream, asynchronous: true }));
-        assert_eq!(result, self.verdict(spots, extent, Error::INVALID_PITCH));
+        let is_one_wide_row = extent[1] == 1 && spots.iter().any(|spot| (1..extent[0]).contains(&spot.pitch));
+        let verdict = self.verdict(spots, extent, Error::INVALID_PITCH);
+        assert_eq!(result, if is_one_wide_row { Err(Error::INVALID_VALUE) } else { verdict });
         result.is_ok()
     }
 
@@ -165,9 +167,15 @@ impl Trial {
             (Release::Async(_), kind) => (Release::Async(self.stream), kind == MemoryKind::Device),
             (_, kind) => (release, (kind == MemoryKind::Pinned) == (release == Release::Pinned)),
         };
+        let block = &self.blocks[index];
+        if block.pooled && release == Release::Device {
+            self.call(Op::Synchronize(Target::Context)).unwrap();
+        }
+        let is_managed = block.kind == MemoryKind::Managed && block.bytes.is_some() && spot.offset == 0;
+        let refusal = if is_managed && matches!(release, Release::Async(_)) { Error::NOT_SUPPORTED } else { Error::INVALID_VALUE };
         let result = self.call(Op::Free { address: self.rows(spot).pointer, release });
         let freed = self.blocks[index].bytes.take_if(|_| suits && spot.offset == 0);
-        assert_eq!(result, freed.map(|_| 0).ok_or(Error::INVALID_VALUE));
+        assert_eq!(result, freed.map(|_| 0).ok_or(refusal));
     }
 
     fn take(&mut self, step: Step) {

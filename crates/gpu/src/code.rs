@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use cuvet_ops::{Handle, Kernel, Parameter, Result};
+use cuvet_ops::{Handle, Kernel, Parameter, Result, is_nvidia_library};
 use cuvet_ptx::Module;
 use cuvet_ptx::image::{Image, LoadError, NoPtx, Ptx};
 use rustc_hash::FxHashMap;
@@ -14,20 +14,6 @@ use rustc_hash::FxHashMap;
 use crate::driver::{self, get};
 use crate::gpu::{Gpu, lock};
 use crate::twin::{Twins, Unchecked};
-
-const NVIDIA_LIBRARIES: [&str; 11] = [
-    "libcublas",
-    "libcudnn",
-    "libcufft",
-    "libcurand",
-    "libcusolver",
-    "libcusparse",
-    "libcutensor",
-    "libnccl",
-    "libnpp",
-    "libnvinfer",
-    "libnvjpeg",
-];
 
 pub type Units = std::result::Result<Vec<Ptx<'static>>, Unchecked>;
 
@@ -148,12 +134,6 @@ pub fn file_holding(address: *const u8) -> Option<PathBuf> {
     }
 }
 
-fn is_in_nvidia_library(address: *const u8) -> bool {
-    let file = file_holding(address);
-    let name = file.as_ref().and_then(|file| file.file_name()?.to_str());
-    name.is_some_and(|name| NVIDIA_LIBRARIES.iter().any(|prefix| name.starts_with(prefix)))
-}
-
 pub fn parameters(query: fn(Handle, u64, &mut u64, &mut u64) -> Result<()>, handle: Handle) -> Vec<Parameter> {
     let parameter = |index| {
         let (mut offset, mut size) = (0, 0);
@@ -171,7 +151,7 @@ impl Gpu {
             (!code.linked.is_empty()).then(|| code.linked.get(&digest(bytes)).cloned()).flatten()
         };
         let units = linked.unwrap_or_else(|| {
-            if is_in_nvidia_library(bytes.as_ptr()) {
+            if file_holding(bytes.as_ptr()).is_some_and(|file| is_nvidia_library(&file)) {
                 Err(Unchecked::because("it belongs to one of NVIDIA's libraries"))
             } else {
                 choose(image).map(|ptx| vec![ptx])

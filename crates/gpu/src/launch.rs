@@ -35,9 +35,8 @@ impl Target {
                     let value =
                         |wanted| pairs().find(|key| **key == wanted).map(|key| *key.add(1)).filter(|value| *value != 0);
                     let (buffer, size) = (value(BUFFER)? as *const u8, *(value(SIZE)? as *const u64));
-                    for (offset, length) in &plan.parameters {
-                        pointers.push((u64::from(offset + length) <= size).then(|| buffer.add(*offset as usize))?);
-                    }
+                    plan.parameters.last().filter(|(offset, length)| u64::from(offset + length) == size)?;
+                    pointers.extend(plan.parameters.iter().map(|(offset, _)| buffer.add(*offset as usize)));
                 }
                 _ => return None,
             }

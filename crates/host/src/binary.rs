@@ -120,6 +120,14 @@ impl Binary {
         self.symbols(elf::STT_FUNC).filter(|symbol| wanted(symbol.name)).collect()
     }
 
+    /// Whether the loader has to find this name in another object.
+    pub fn imports(&self, name: &[u8]) -> bool {
+        self.elf.as_ref().map(Elf::elf_dynamic_symbol_table).is_some_and(|table| {
+            let mut undefined = table.iter().filter(|entry| entry.is_undefined(LittleEndian));
+            undefined.any(|entry| entry.name(LittleEndian, table.strings()) == Ok(name))
+        })
+    }
+
     fn symbols(&self, kind: u8) -> impl Iterator<Item = Symbol> {
         let table = self.elf.as_ref().map(|elf| match elf.elf_symbol_table() {
             full if !full.is_empty() => full,

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 pub const PAGE: u64 = 4096;
 /// The end of the addresses that Linux gives a process unasked.
-pub(crate) const ADDRESS_LIMIT: u64 = 1 << 47;
+pub const ADDRESS_LIMIT: u64 = 1 << 47;
 
 /// Zeroed memory that costs nothing until it is touched. It does not use the allocator.
 pub(crate) fn map(size: usize) -> Option<*mut u8> {

@@ -151,6 +151,17 @@ impl Place {
 
 impl Trace {
     pub fn place(&self, address: u64) -> Place {
+        match self.likely_place(address) {
+            // Outside the main heap, the allocator may have given the pages back, and they may be someone else's now.
+            Place::Heap(block) if block.freed && !in_main_heap(address) && pages::accessible(address, 1, false) > 0 => {
+                Place::Unknown
+            }
+            place => place,
+        }
+    }
+
+    /// As [`Trace::place`] with no system call, so a freed heap block may since have become something else.
+    pub fn likely_place(&self, address: u64) -> Place {
         let stack = thread::own_stack();
         if let Some(frame) = self.owner(address) {
             let code = Code::at(frame.registers.pc);
@@ -172,9 +183,7 @@ impl Trace {
         {
             return Place::Static(StaticPlace { binary: image.binary(), bias: image.bias, segment_end, writable });
         }
-        // Outside the main heap, the allocator may have given the pages back, and they may be someone else's now.
-        let is_stale = |_: &heap::Block| in_main_heap(address) || pages::accessible(address, 1, false) == 0;
-        block.filter(is_stale).map_or(Place::Unknown, Place::Heap)
+        block.map_or(Place::Unknown, Place::Heap)
     }
 
     /// The variables in scope in each frame whose instruction `wanted` accepts, innermost first.

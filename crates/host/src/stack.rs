@@ -192,6 +192,11 @@ impl Stack {
         jump.map_or(self, |jump| KNOWN.write().keep([&[jump], &self.0.code[..]].concat()))
     }
 
+    /// The binary of the innermost frame. Unlike [`Stack::source`], this reads no symbols.
+    pub fn caller(self) -> Option<&'static Binary> {
+        self.0.code.first().map(|code| code.binary)
+    }
+
     /// Innermost first, through inlined and real calls. The first call reads debug info.
     pub fn source(self) -> &'static [SourceFrame] {
         self.0.source.get_or_init(|| self.0.code.iter().flat_map(Code::source).collect())

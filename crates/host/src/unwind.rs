@@ -60,19 +60,21 @@ struct Rule {
 }
 
 const STOP: Rule = Rule { base: Base::None, offset: 0, saved_bp: 0 };
-const INDEX_BITS: u32 = 13;
-/// Each entry packs the address's upper 34 bits, the base (2), the offset in words (20) and `saved_bp` in words (8).
-static RULES: [AtomicU64; 1 << INDEX_BITS] = [const { AtomicU64::new(0) }; 1 << INDEX_BITS];
+const INDEX_BITS: u32 = 14;
+/// Each entry packs the address's upper bits (34), the base (2), the offset in words (20) and `saved_bp` in words (8).
+/// They come in pairs, because a framework has enough call sites for two of them to keep evicting each other.
+static RULES: [[AtomicU64; 2]; 1 << INDEX_BITS] = [const { [const { AtomicU64::new(0) }; 2] }; 1 << INDEX_BITS];
 
 pub(crate) fn forget_rules() {
-    RULES.iter().for_each(|entry| entry.store(0, Relaxed));
+    RULES.as_flattened().iter().for_each(|entry| entry.store(0, Relaxed));
 }
 
 #[inline]
 fn rule_at(pc: u64) -> Rule {
     let tag = pc >> INDEX_BITS;
-    let slot = &RULES[((pc ^ tag) % (1 << INDEX_BITS)) as usize];
-    let entry = slot.load(Relaxed);
+    let [slot, older] = &RULES[((pc ^ tag) % (1 << INDEX_BITS)) as usize];
+    let newest = slot.load(Relaxed);
+    let entry = if newest >> 30 == tag { newest } else { older.load(Relaxed) };
     if entry >> 30 == tag {
         let base = [Base::None, Base::Sp, Base::Bp, Base::BelowBp][(entry >> 28 & 3) as usize];
         return Rule { base, offset: (entry >> 8 & 0xf_ffff) * 8, saved_bp: (entry & 0xff) * 8 };
@@ -83,6 +85,7 @@ fn rule_at(pc: u64) -> Rule {
         && rule.saved_bp < 8 << 8
         && (rule.offset | rule.saved_bp) % 8 == 0
     {
+        older.store(newest, Relaxed);
         slot.store(tag << 30 | (rule.base as u64) << 28 | (rule.offset / 8) << 8 | (rule.saved_bp / 8), Relaxed);
     }
     rule

@@ -42,6 +42,7 @@ impl Error {
     pub const NOT_READY: Error = Error(600);
     pub const ILLEGAL_ADDRESS: Error = Error(700);
     pub const LAUNCH_OUT_OF_RESOURCES: Error = Error(701);
+    pub const PEER_ACCESS_UNSUPPORTED: Error = Error(217);
     pub const PEER_ACCESS_ALREADY_ENABLED: Error = Error(704);
     pub const PEER_ACCESS_NOT_ENABLED: Error = Error(705);
     pub const CONTEXT_IS_DESTROYED: Error = Error(709);

@@ -24,6 +24,10 @@ const MOST_MANAGED: usize = 32;
 /// The event flag that lets other processes record it.
 const INTERPROCESS: u32 = 4;
 
+/// The stream on which the host itself is taken to free a stream-ordered block, which it does without waiting.
+pub(super) const ON_HOST: Stream = Stream::Created(HOST_HANDLE);
+const HOST_HANDLE: Handle = Handle(u64::MAX);
+
 /// The bytes of one object that an operation uses.
 struct Operand {
     object: Range<u64>,
@@ -171,10 +175,10 @@ pub(crate) fn before(case: &Case) -> Option<Queued> {
 
 fn enqueue(case: &Case, stream: Stream, mut targets: SmallVec<[Operand; 2]>, host_waits: bool) -> Option<Queued> {
     let order = &case.checker.order;
-    if is_deferred(case, stream) {
+    if stream != ON_HOST && is_deferred(case, stream) {
         return None;
     }
-    if stream != Stream::Legacy {
+    if stream != Stream::Legacy || matches!(case.call.op, Op::Allocate(_)) {
         order.has_streams.store(true, Relaxed);
     }
     let kernel = if let Op::Launch(launch) = &case.call.op {
@@ -220,15 +224,22 @@ fn before_free(case: &Case, address: Address, release: Release) -> Option<Queued
         .live_at(address)
         .filter(|block| block.base == address)
         .map(|block| (whole(block, Action::Free), block.source))?;
-    let Release::Async(stream) = release else {
-        let mut state = order.state.lock();
-        state.fences.remove(address);
-        // A plain free waits for the device. That a stream-ordered block's does not is the device's to show.
-        if source != Source::StreamOrdered {
+    let stream = match release {
+        Release::Async(stream) => stream,
+        _ if source == Source::StreamOrdered => {
+            let mut state = order.state.lock();
+            if !state.clocks.knows(StreamKey::Created(HOST_HANDLE)) {
+                state.clocks.create_stream(HOST_HANDLE, HOST_HANDLE, false);
+            }
+            ON_HOST
+        }
+        _ => {
+            let mut state = order.state.lock();
+            state.fences.remove(address);
             state.clocks.host_waits_for_context(Handle::NULL);
             state.host_has_waited();
+            return None;
         }
-        return None;
     };
     let mut queued = enqueue(case, stream, smallvec![freed], false)?;
     judge(case, &mut queued);

@@ -9,6 +9,7 @@ use cuvet_ops::{Address, CallId, Kernel, Stream};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::calls::ON_HOST;
 use super::clock::{Clock, Tick};
 use crate::site::Site;
 
@@ -100,6 +101,9 @@ impl Use {
 
     fn conflicts_with(&self, other: &Use) -> bool {
         let actions = [self.action, other.action];
+        if self.action == Action::Allocate && other.by.stream == ON_HOST {
+            return false;
+        }
         if actions.contains(&Action::Allocate) || actions.contains(&Action::Free) {
             // A launch's argument has already stood for the accesses that it made.
             return [self, other].iter().all(|used| used.by.kernel.is_none() || used.action == Action::Argument);

@@ -3,6 +3,7 @@
 use cuvet_ops::{Address, Stream};
 use cuvet_report::{FindingId, Kind, Role};
 
+use super::calls::ON_HOST;
 use super::history::{Action, Conflict, Use};
 use super::host::Trespass;
 use crate::checker::Checker;
@@ -60,7 +61,11 @@ pub(super) fn between_streams(checker: &Checker, conflict: &Conflict) {
         let (block, name, title) = subject(checker, *base);
         let (this, does, that, did) = (doer(later), verb(later.action), doer(earlier), verb(earlier.action));
         let in_graph = later.by.stream == Stream::GraphNode;
-        let apart = if in_graph { t!("in another node of the graph", "在图的另一个节点中") } else { t!("on another stream", "在另一个流上") };
+        let apart = match later.by.stream {
+            Stream::GraphNode => t!("in another node of the graph", "在图的另一个节点中"),
+            ON_HOST => t!("on a stream", "在某个流上"),
+            _ => t!("on another stream", "在另一个流上"),
+        };
         draft.message(t!(
             "{this} {does} {title}, and nothing orders that after {that}, which {did} it {apart}",
             "{this} {does} {title}，而 {that} {apart}{did}它，两者之间没有任何先后保证"
@@ -77,6 +82,17 @@ pub(super) fn between_streams(checker: &Checker, conflict: &Conflict) {
                 draft.note(t!("both use the {length} at offset {offset}", "两者都用到了偏移 {offset} 处的 {length}"));
             }
             draft.picture(block.picture(name.as_ref(), bytes.start, bytes.end - bytes.start));
+        }
+        if later.by.stream == ON_HOST {
+            draft.note(t!(
+                "{this} does not wait for the device when the block comes from a pool",
+                "内存来自内存池时，{this} 不会等待设备"
+            ));
+            draft.help(t!(
+                "free it with cudaFreeAsync on that stream, or wait for the stream first",
+                "请在该流上用 cudaFreeAsync 释放，或者先等待该流结束"
+            ));
+            return;
         }
         if [earlier, later].iter().any(|used| used.by.stream == Stream::Legacy) {
             draft.note(t!(

@@ -267,7 +267,10 @@ pub(super) fn explain(case: &Case, transfer: &Transfer, error: Error) -> Option<
     if error == Error::INVALID_DIRECTION {
         return Some(invalid_direction(case, transfer));
     }
-    if let Some((rows, ..)) = linear_ends(transfer).find(|(rows, ..)| has_short_pitch(rows, transfer.extent)) {
+    // Unlike a fill, a copy checks the pitch of a single row too.
+    let is_short =
+        |rows: &Pitched| has_short_pitch(rows, transfer.extent) || (1..transfer.extent[0]).contains(&rows.row_pitch);
+    if let Some((rows, ..)) = linear_ends(transfer).find(|(rows, ..)| is_short(rows)) {
         return Some(short_pitch(case, &rows, transfer.extent[0]));
     }
     let (_, stray, _) =

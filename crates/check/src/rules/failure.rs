@@ -16,7 +16,7 @@ pub(super) fn is_expected(case: &Case, error: Error) -> bool {
             | Error::NO_DEVICE
             | Error::INVALID_DEVICE
             | Error::UNLOADING
-            | Error::NOT_SUPPORTED
+            | Error::PEER_ACCESS_UNSUPPORTED
             | Error::NOT_FOUND
             | Error::FILE_NOT_FOUND
             | Error::UNSUPPORTED_LIMIT
@@ -27,6 +27,7 @@ pub(super) fn is_expected(case: &Case, error: Error) -> bool {
             | Error::GRAPH_UPDATE_FAILURE
     );
     is_probed
+        || error == Error::NOT_SUPPORTED && !matches!(case.call.op, Op::Free { .. })
         // The way to learn which pool a pointer came from is to try each.
         || name.ends_with("PoolImportPointer")
         || error == Error::NOT_PERMITTED && matches!(case.call.op, Op::Other)

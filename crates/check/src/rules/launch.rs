@@ -121,6 +121,7 @@ fn shape(launch: &Launch) -> Option<Reason> {
 fn resources(launch: &Launch, error: Error) -> Option<Reason> {
     let shared_limit =
         launch.kernel.as_ref().map(|kernel| kernel.max_dynamic_shared).filter(|&limit| launch.dynamic_shared > limit);
+    let wanted = launch.kernel.as_ref().map_or(0, |kernel| kernel.argument_bytes());
     let (cause, what, help) = match (shared_limit, error) {
         (Some(limit), _) => {
             let (asked, most) = (bytes(launch.dynamic_shared), number(limit));
@@ -151,6 +152,18 @@ fn resources(launch: &Launch, error: Error) -> Option<Reason> {
                 ),
                 help,
             )
+        }
+        (_, Error::LAUNCH_OUT_OF_RESOURCES) if launch.arguments.len() > wanted => {
+            let (given, wanted) = (bytes(launch.arguments.len() as u64), number(wanted as u64));
+            let help = t!(
+                "the size must end with the last parameter, and leave out a struct's trailing padding",
+                "大小必须止于最后一个形参，不能包含结构体末尾的填充"
+            );
+            let what = t!(
+                "{given} of arguments, and its parameters take {wanted}",
+                "{given}的实参，而它的形参只占 {wanted} 字节"
+            );
+            ("arguments", what, help)
         }
         (_, Error::LAUNCH_OUT_OF_RESOURCES) => {
             let help = t!(

@@ -52,7 +52,9 @@ impl Cpu {
     pub(crate) fn plan_launch(&self, call: &Call, request: &Launch) -> Result<Arc<LaunchPlan>> {
         let Launch { grid, block, dynamic_shared, cooperative, .. } = *request;
         let context = self.stream(call.api, request.stream)?.context;
-        let function = self.function(request.function)?;
+        let function = self
+            .function(request.function)
+            .map_err(|error| if request.function == Handle::NULL { error } else { Error::INVALID_HANDLE })?;
         if function.module.owner.as_ref().is_some_and(|owner| owner.id != context.id) {
             return Err(Error::INVALID_HANDLE);
         }
@@ -61,6 +63,9 @@ impl Cpu {
         require(fits(grid, limits::GRID) && fits(block, limits::BLOCK))?;
         require(volume(block) <= described.max_threads.into() && dynamic_shared <= described.max_dynamic_shared)?;
         require(kernel.directive("reqntid").is_none_or(|sides| block.starts_with(sides)))?;
+        if request.arguments.len() > described.argument_bytes() {
+            return Err(Error::LAUNCH_OUT_OF_RESOURCES);
+        }
         require(request.arguments.len() == described.argument_bytes())?;
         let resident = || occupancy(&described, volume(block), dynamic_shared) * facts::amount(facts::MULTIPROCESSORS);
         if cooperative && volume(grid) > resident() {

@@ -285,7 +285,7 @@ impl Cpu {
         self.graphs.captures.forbid(Error::CAPTURE_UNSUPPORTED, objects)
     }
 
-    /// For an allocation or a free.
+    /// For an allocation, a free, or a wait for any stream.
     pub(crate) fn forbid_in_strict_capture(&self) -> Result<()> {
         self.graphs.captures.forbid(Error::CAPTURE_UNSUPPORTED, |session| match (THREAD_MODE.get(), session.mode) {
             (CaptureMode::Relaxed, _) | (_, CaptureMode::Relaxed) => false,

@@ -197,7 +197,9 @@ impl Cpu {
         };
         let block = self.block_at(address).filter(suits).ok_or(Error::INVALID_VALUE)?;
         require(matches!(block.source, Source::Allocated | Source::Graph) || block.pool.is_some())?;
-        self.await_users(&block)?;
+        if block.pool.is_none() {
+            self.await_users(&block)?;
+        }
         if block.source == Source::Graph {
             return require(self.unback_graph_block(address));
         }
@@ -241,6 +243,9 @@ impl Cpu {
         let block = self.block_at(address).filter(|block| block.base == address).ok_or(Error::INVALID_VALUE)?;
         if self.capturing(stream)?.is_some() {
             return self.capture(stream, &self.plan_graph_free(address)?).map(drop);
+        }
+        if block.kind == MemoryKind::Managed && block.pool.is_none() {
+            return Err(Error::NOT_SUPPORTED);
         }
         if block.source != Source::Graph {
             require((block.kind == MemoryKind::Device && block.source == Source::Allocated) || block.pool.is_some())?;

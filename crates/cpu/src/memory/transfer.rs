@@ -132,7 +132,10 @@ impl Cpu {
         }
         for (place, said_device) in [(to, to_device), (from, from_device)] {
             match place {
-                Place::Linear(rows) => check_pitches(rows, extent, Error::INVALID_PITCH)?,
+                Place::Linear(rows) => {
+                    check_pitches(rows, extent, Error::INVALID_PITCH)?;
+                    require(rows.row_pitch == 0 || rows.row_pitch >= extent[0])?;
+                }
                 _ if !said_device && direction != Direction::Inferred => return Err(Error::INVALID_DIRECTION),
                 _ => {}
             }

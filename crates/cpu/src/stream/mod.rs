@@ -263,6 +263,9 @@ impl Cpu {
             Target::Stream(stream) => {
                 let stream = self.stream(api, stream)?;
                 self.forbid_in_capture(&stream)?;
+                if wait {
+                    self.forbid_in_strict_capture()?;
+                }
                 let ends = ends_of(&stream);
                 (stream.context, ends)
             }

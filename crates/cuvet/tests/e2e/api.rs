@@ -30,6 +30,17 @@ fn edges_match_an_h100_with_the_shared_runtime() {
 }
 
 #[test]
+fn the_edges_of_streams_pools_and_capture_match_an_h100() {
+    assert_prints_what_an_h100_does("more-edges", &[]);
+}
+
+#[test]
+#[ignore = "slow: each call that waits takes a second to show it"]
+fn the_calls_that_wait_are_those_that_wait_on_an_h100() {
+    assert_prints_what_an_h100_does("waits", &[]);
+}
+
+#[test]
 fn attributes_and_error_texts_match_an_h100() {
     assert_prints_what_an_h100_does("device-facts", &[]);
 }

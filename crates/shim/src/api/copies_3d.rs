@@ -44,11 +44,13 @@ impl RuntimeEnd {
         }
     }
 
-    fn place(&self, element_size: Option<u64>) -> Place {
+    /// Beside an array, a position in linear memory counts the array's elements too, though the manual says bytes.
+    fn place(&self, element_size: u64) -> Place {
         let [x, y, z] = self.position;
-        match element_size {
-            Some(size) => Place::Array { array: self.array, origin: [x.saturating_mul(size), y, z], wraps: false },
-            None => linear(self.memory.pointer, self.memory.pitch, self.memory.height, self.position),
+        let origin = [x.saturating_mul(element_size), y, z];
+        match self.array {
+            Handle::NULL => linear(self.memory.pointer, self.memory.pitch, self.memory.height, origin),
+            array => Place::Array { array, origin, wraps: false },
         }
     }
 }
@@ -67,8 +69,9 @@ impl RuntimeCopy {
     pub fn transfer(self) -> Result<Transfer> {
         let (to_size, from_size) = (self.to.element_size()?, self.from.element_size()?);
         let [width, height, depth] = self.extent;
-        let extent = [width.saturating_mul(to_size.or(from_size).unwrap_or(1)), height, depth];
-        Ok(transfer(self.to.place(to_size), self.from.place(from_size), extent, Direction::from_kind(self.kind)))
+        let size = to_size.or(from_size).unwrap_or(1);
+        let extent = [width.saturating_mul(size), height, depth];
+        Ok(transfer(self.to.place(size), self.from.place(from_size.unwrap_or(size)), extent, Direction::from_kind(self.kind)))
     }
 }
 

@@ -52,9 +52,10 @@ impl Request {
     fn gather(&self, kernel: &Kernel) -> Result<Vec<u8>> {
         let mut bytes = vec![0; kernel.argument_bytes()];
         if self.arguments.is_null() && !self.extra.is_null() {
+            // A short buffer is made up, and a long one is for the device to refuse.
             let buffer = self.buffer()?;
-            let length = buffer.len().min(bytes.len());
-            bytes[..length].copy_from_slice(&buffer[..length]);
+            bytes.resize(bytes.len().max(buffer.len()), 0);
+            bytes[..buffer.len()].copy_from_slice(buffer);
             return Ok(bytes);
         }
         for (index, parameter) in kernel.parameters.iter().enumerate() {

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Weak};
 
+use cuvet_host::Binary;
 use cuvet_host::image::{self, Image};
 use cuvet_host::patch::{self, Island, Redirect};
 use cuvet_ops::Observer;
@@ -28,6 +29,12 @@ fn replacement(name: &[u8]) -> Option<usize> {
     (name.starts_with(b"cuda") || name.starts_with(b"__cuda")).then(|| api::entry_point(str::from_utf8(name).ok()?))?
 }
 
+/// Spares the search of symbol tables, which in a framework's libraries run to a hundred megabytes. The runtime imports
+/// `dlvsym`, which little else does.
+fn may_hold_a_runtime(library: &Binary) -> bool {
+    library.imports(b"dlvsym") || library.has_section(".nvFatBinSegment") && !library.imports(b"__cudaRegisterFatBinary")
+}
+
 fn enter(image: &Image) -> Option<Island> {
     let path = image.binary().path();
     let name = path.file_name()?.as_encoded_bytes();
@@ -39,6 +46,9 @@ fn enter(image: &Image) -> Option<Island> {
     }
     if name.starts_with(b"libnvrtc.so") {
         return enter_compiler(image);
+    }
+    if !image.is_executable() && !may_hold_a_runtime(image.binary()) {
+        return None;
     }
     let functions = image.binary().functions_named(|name| replacement(name).is_some());
     if !functions.iter().any(|function| matches!(function.name, b"__cudaRegisterFatBinary" | b"cudaGetExportTable")) {
