@@ -172,7 +172,11 @@ impl Trial {
             self.call(Op::Synchronize(Target::Context)).unwrap();
         }
         let is_managed = block.kind == MemoryKind::Managed && block.bytes.is_some() && spot.offset == 0;
-        let refusal = if is_managed && matches!(release, Release::Async(_)) { Error::NOT_SUPPORTED } else { Error::INVALID_VALUE };
+        let refusal = if is_managed && matches!(release, Release::Async(_)) {
+            Error::NOT_SUPPORTED
+        } else {
+            Error::INVALID_VALUE
+        };
         let result = self.call(Op::Free { address: self.rows(spot).pointer, release });
         let freed = self.blocks[index].bytes.take_if(|_| suits && spot.offset == 0);
         assert_eq!(result, freed.map(|_| 0).ok_or(refusal));

@@ -19,13 +19,14 @@ pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
             let function: fn(f64) -> f64 = if opcode == "rcp" { f64::recip } else { |x| x.sqrt().recip() };
             Semantics::map([ty], ty, move |[a]| on_upper_word(function, a))
         }
+        "rsqrt" if ty == Type::F64 => Semantics::map([ty], ty, |[a]| f64::from_bits(a).sqrt().recip().to_bits()),
         "rcp" => unary(ty, ftz, f64::recip),
         "sqrt" => unary(ty, ftz, f64::sqrt),
         "rsqrt" => unary(ty, ftz, |x| x.sqrt().recip()),
         _ if ty == Type::F64 => None,
         // The hardware's sine has no subnormal results, whatever the instruction asks for.
-        "sin" => unary(ty, true, elementary::sin),
-        "cos" => unary(ty, ftz, elementary::cos),
+        "sin" => unary(ty, true, |x| elementary::sin(turns(x))),
+        "cos" => unary(ty, ftz, |x| elementary::cos(turns(x))),
         "lg2" => unary(ty, ftz, elementary::log2),
         "ex2" => unary(ty, ftz, elementary::exp2),
         "tanh" => unary(ty, ftz, elementary::tanh),
@@ -44,6 +45,13 @@ fn unary(ty: Type, ftz: bool, function: impl Fn(f64) -> f64 + Send + Sync + 'sta
     }
     let (format, function): (_, Box<dyn Fn(f64) -> f64 + Send + Sync>) = (Format::of(ty)?, Box::new(function));
     elementwise(ty, move |[a]| format.flush(format.nearest(function(format.to_f64(format.flush(a, ftz)))), ftz))
+}
+
+/// The hardware measures an angle in turns, cut to single precision, which is why large angles come out badly.
+#[inline(always)]
+fn turns(radians: f64) -> f64 {
+    let exact = radians * f64::from(std::f32::consts::TAU.recip());
+    f64::from_bits(exact.to_bits() & !0 << 29)
 }
 
 #[inline(always)]

@@ -23,7 +23,10 @@ pub fn atomic(instruction: &Instruction) -> Option<Update> {
         (_, Type::B128) => return None,
         ("add", Type::F32) if instruction.space() == Some(Space::Shared) => |old, b, _| add_single(old, b, false),
         ("add", Type::F32) => |old, b, _| add_single(old, b, true),
-        ("add", Type::F64) => |old, b, _| (f64::from_bits(old) + f64::from_bits(b)).to_bits(),
+        ("add", Type::F64) if instruction.space() == Some(Space::Shared) => {
+            |old, b, _| add_double(old, b, |nan| Format::F64.quiet(nan))
+        }
+        ("add", Type::F64) => |old, b, _| add_double(b, old, |nan| nan),
         ("add", Type::F16 | Type::F16x2) => |old, b, _| add_halves(Format::F16, old, b),
         ("add", Type::Bf16 | Type::Bf16x2) => |old, b, _| add_halves(Format::BF16, old, b),
         ("min", Type::F16 | Type::F16x2) => |old, b, _| extreme_halves(Format::F16, false, old, b),
@@ -66,6 +69,12 @@ fn add_single(old: u64, b: u64, ftz: bool) -> u64 {
     let [old, b] = [old, b].map(|bits| f32::from_bits(format.flush(bits, ftz) as u32));
     let sum = old + b;
     if sum.is_nan() { format.nan() } else { format.flush(u64::from(sum.to_bits()), ftz) }
+}
+
+/// The first NaN among the terms is the result, as `passed` leaves it.
+fn add_double(first: u64, second: u64, passed: fn(u64) -> u64) -> u64 {
+    let nan = [first, second].into_iter().find(|bits| Format::F64.is_nan(*bits));
+    nan.map_or((f64::from_bits(first) + f64::from_bits(second)).to_bits(), passed)
 }
 
 fn add_halves(format: Format, old: u64, b: u64) -> u64 {

@@ -143,9 +143,14 @@ impl Conversion {
     /// Conversions to and from double precision keep the sign and what fits of the payload.
     fn nan(self, bits: u64) -> u64 {
         let Conversion { to, from, .. } = self;
+        if to == Format::TF32 && self.rounding == Rounding::NearestAway {
+            return (bits >> 13) - u64::from(self.finite);
+        }
         if to != Format::F64 && from != Format::F64 {
             return to.nan();
         }
+        // Flushing is arithmetic, which loses both.
+        let bits = if self.ftz && from == Format::F32 { from.nan() } else { bits };
         let payload = bits << (64 - from.fraction_bits) >> (64 - to.fraction_bits);
         to.quiet(to.infinity() | payload) | if bits & from.sign() == 0 { 0 } else { to.sign() }
     }
@@ -167,6 +172,13 @@ fn between_floats(form: &mut Form, to: Float, from: Float, ftz: bool, sat: bool)
     let (source, result) = (from.register, to.register);
     let plain = conversion.rounding == Rounding::Nearest && !(conversion.whole || ftz || sat || conversion.relu);
     match (to.pair, from.pair) {
+        // These only move bits, so a NaN stays as it is.
+        (None, None) if plain && result == source && matches!(result, Type::F32 | Type::F64) => {
+            Semantics::map([source], result, |[a]| a)
+        }
+        (None, None) if plain && (result, source) == (Type::F32, Type::Bf16) => {
+            Semantics::map([source], result, |[a]| a << 16)
+        }
         (None, None) if plain && (result, source) == (Type::F64, Type::F32) => {
             Semantics::map([source], result, move |[a]| match f32::from_bits(a as u32) {
                 value if value.is_nan() => conversion.nan(a),

@@ -64,13 +64,13 @@ fn sine_of_half_turns(x: f64) -> f64 {
 }
 
 #[inline(always)]
-pub(crate) fn sin(x: f64) -> f64 {
-    sine_of_half_turns(x * PI.recip())
+pub(crate) fn sin(turns: f64) -> f64 {
+    sine_of_half_turns(2.0 * turns)
 }
 
 #[inline(always)]
-pub(crate) fn cos(x: f64) -> f64 {
-    sine_of_half_turns(x * PI.recip() + 0.5)
+pub(crate) fn cos(turns: f64) -> f64 {
+    sine_of_half_turns(2.0 * turns + 0.5)
 }
 
 #[inline(always)]
@@ -81,14 +81,16 @@ pub(crate) fn tanh(x: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
+    use std::f64::consts::TAU;
+
     #[test]
     fn each_agrees_with_the_c_library() {
         type Function = fn(f64) -> f64;
         let pairs: [(Function, Function); 5] = [
             (super::exp2, f64::exp2),
             (super::log2, f64::log2),
-            (super::sin, f64::sin),
-            (super::cos, f64::cos),
+            (|x| super::sin(x / TAU), f64::sin),
+            (|x| super::cos(x / TAU), f64::cos),
             (super::tanh, f64::tanh),
         ];
         for x in (0..=u32::MAX).step_by(40_009).map(|bits| f64::from(f32::from_bits(bits))).filter(|x| x.abs() < 150.0)

@@ -1,4 +1,6 @@
 //! Video instructions: scalar ones on a selected byte or half word, and SIMD ones on two or four elements.
+//!
+//! The assembler emulates the scalar ones, and its code strays from the PTX manual at the edges. These follow the GPU.
 
 use cuvet_ptx::{Operand, Type};
 
@@ -44,8 +46,8 @@ fn operation(form: &mut Form, name: &str) -> Option<Operation> {
         ("absdiff", _) => |a, b| (a - b).abs(),
         ("min", _) => i128::min,
         ("max", _) => i128::max,
-        ("shl", "clamp") => |a, b| a << b.clamp(0, 32),
-        ("shl", _) => |a, b| a << (b & 31),
+        ("shl", "clamp") => |a, b| Width::new(34, true).value((a << b.clamp(0, 32)) as u64),
+        ("shl", _) => |a, b| Width::new(34, true).value((a << (b & 31)) as u64),
         ("shr", "clamp") => |a, b| a >> b.clamp(0, 32),
         ("shr", _) => |a, b| a >> (b & 31),
         (_, "eq") => |a, b| i128::from(a == b),
@@ -97,14 +99,23 @@ fn scalar(form: &mut Form, [result, left, right]: [Type; 3], operation: Operatio
     let [target, first, second] =
         [Part::decode(form, 0, result)?, Part::decode(form, 1, left)?, Part::decode(form, 2, right)?];
     let secondary = form.one_of(&["add", "min", "max"]).and_then(|name| self::operation(form, name));
-    let (sat, width) = (form.flag("sat"), Width::of(result));
+    let is_signed = if form.opcode == "vset" { left } else { result }.is_signed();
+    let [width, wide] = [32, 64].map(|bits| Width::new(bits, is_signed));
+    let (sat, has_ceiling) = (form.flag("sat"), result.is_signed() || form.opcode == "vshl");
+    let (whole, upper_half) = (target.width.mask == width.mask, decoration(form, 0).0 == "h1");
     let inputs = [left, right, result];
     Semantics::variadic(inputs.get(..form.operands.len().checked_sub(1)?)?, &[result], move |[a, b, c, _]| {
-        let mut value = operation(first.read(a), second.read(b));
-        if sat {
-            value = target.width.value(target.width.saturate(value));
-        }
-        [secondary.map_or(target.merge(c, value as u64), |secondary| secondary(value, width.value(c)) as u64); 4]
+        let value = match operation(first.read(a), second.read(b)) {
+            value if !sat => value as u64,
+            // A part is clamped as if unsigned, so a negative value gives the largest.
+            value if !whole => target.width.saturate((value as u32).into()),
+            value if has_ceiling => width.saturate(value),
+            value => value.max(0) as u64,
+        };
+        [match secondary {
+            Some(secondary) => secondary(wide.value(value), width.value(c)) as u64,
+            None => target.merge(c, if upper_half { value >> 16 } else { value }),
+        }; 4]
     })
 }
 
@@ -113,12 +124,14 @@ fn multiply_add(form: &mut Form, [result, left, right]: [Type; 3]) -> Option<Sem
     let (negate_product, negate_addend) = (decoration(form, 1).1 != decoration(form, 2).1, decoration(form, 3).1);
     let (plus_one, sat) = (form.flag("po"), form.flag("sat"));
     let shift = form.one_of(&["shr7", "shr15"]).map_or(0, |name| if name == "shr7" { 7 } else { 15 });
-    let width = Width::new(32, left.is_signed() || right.is_signed() || negate_product || negate_addend);
-    let signed = |value: i128, negate: bool| if negate { -value } else { value };
+    let is_signed = left.is_signed() || right.is_signed() || negate_product || negate_addend;
+    // All three operands enter as signed words, whatever their type.
+    let signed = |value: i128, negate: bool| i64::from(value as i32) * if negate { -1 } else { 1 };
     Semantics::map([left, right, result], result, move |[a, b, c]| {
-        let product = signed(first.read(a) * second.read(b), negate_product);
-        let value = (product + signed(width.value(c), negate_addend) + i128::from(plus_one)) >> shift;
-        if sat { width.saturate(value) } else { value as u64 }
+        let product = signed(first.read(a), negate_product) * signed(second.read(b), false);
+        let sum = product + signed(c.into(), negate_addend) + i64::from(plus_one);
+        let value = if is_signed { sum >> shift } else { (sum as u64 >> shift) as i64 };
+        if sat { Width::new(32, is_signed).saturate(value.into()) } else { value as u64 }
     })
 }
 

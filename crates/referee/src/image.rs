@@ -1,6 +1,6 @@
 //! The texture or surface of a case, from the words after `@`.
 
-use cuvet_isa::texture::{AddressMode, ChannelKind, Filter, Image, Sampler, TexelFormat, Texture};
+use cuvet_isa::texture::{AddressMode, ChannelKind, Filter, Image, Sampler, Storage, TexelFormat, Texture};
 
 use crate::operands::Random;
 
@@ -65,10 +65,15 @@ impl ImageSetup {
 
     /// `place` puts a level's texels in memory and returns their address.
     pub fn texture(&self, mut place: impl FnMut(&[u8]) -> u64) -> Texture {
+        let storage = match self.extent[2] {
+            0 if self.is("buffer") => Storage::Linear,
+            0 => Storage::Flat,
+            _ => Storage::Stacked,
+        };
         let image = |level: &Level| {
             let [width, height, depth] = level.extent.map(|size| size as u32);
             let row_pitch = u64::from(width * self.format.size());
-            Image { address: place(&level.texels), format: self.format, width, height, depth, row_pitch }
+            Image { address: place(&level.texels), storage, format: self.format, width, height, depth, row_pitch }
         };
         Texture { levels: self.levels.iter().map(image).collect(), sampler: self.sampler }
     }

@@ -86,6 +86,7 @@ impl Source {
             "direction" => {
                 u64::from(f32::from_bits(random.coordinate(-1.0, 1.0, 4.0) as u32).clamp(-1.0, 1.0).to_bits())
             }
+            "thousandths" => u64::from((random.below(1000) as f32 / 1000.0).to_bits()),
             "level" => random.coordinate(-1.0, 4.5, 2.0),
             "slope" => u64::from(random.between(-0.3, 0.3).to_bits()),
             "angle" => random.coordinate(-3.125, 3.125, 2.0),

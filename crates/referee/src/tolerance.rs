@@ -1,6 +1,7 @@
-//! How far an approximate result may lie from the GPU's. The bounds are the PTX manual's.
+//! How far an approximate result may lie from the GPU's. The bounds are the PTX manual's, where it has any.
 
 use crate::Case;
+use crate::image::ImageSetup;
 
 pub struct Tolerance {
     /// The widths of the exponent and the fraction.
@@ -15,6 +16,9 @@ impl Tolerance {
     /// `None` for a case that must match bit for bit.
     pub fn of(case: &Case) -> Option<Tolerance> {
         let words: Vec<&str> = case.name.split(' ').next()?.split('.').collect();
+        if let Some(image) = &case.image {
+            return Tolerance::of_fetch(&words, image);
+        }
         if !words.contains(&"approx") && !words.contains(&"full") {
             return None;
         }
@@ -31,7 +35,8 @@ impl Tolerance {
             ("tanh", "f32") => (0, power(-11.0), 0.0),
             ("tanh", "f16") => (0, 0.0, power(-10.987)),
             ("tanh", "bf16") => (0, 0.0, power(-8.0)),
-            ("ex2", "f16") => (0, power(-9.9), 0.0),
+            // No result can meet a relative bound where it is subnormal, so one step is allowed.
+            ("ex2", "f16") => (1, power(-9.9), 0.0),
             ("ex2", "bf16") => (0, power(-7.0), 0.0),
             // These give 20 bits of fraction.
             (_, "f64") if words.contains(&"ftz") => (1 << 32, 0.0, 0.0),
@@ -44,6 +49,23 @@ impl Tolerance {
             _ => (11, 52),
         };
         Some(Tolerance { layout, pairs: element != ty, units_in_last_place, relative, absolute })
+    }
+
+    /// No manual gives the precision of these three, and cuvet's model of them is not exact.
+    fn of_fetch(words: &[&str], image: &ImageSetup) -> Option<Tolerance> {
+        let (relative, absolute) = if words.contains(&"grad") {
+            // Two steps in the weight of a level.
+            (0.0, 2.0 / 256.0)
+        } else if image.is("srgb") {
+            // The hardware's table has eight significant bits, and its filter sixteen in fixed point.
+            (1.0 / 128.0, 1.0 / 65535.0)
+        } else if image.is("s8x2") && image.is("linear") {
+            // One step of the 16-bit result, and that step's own rounding.
+            (0.0, 1.01 / 32767.0)
+        } else {
+            return None;
+        };
+        Some(Tolerance { layout: (8, 23), pairs: false, units_in_last_place: 0, relative, absolute })
     }
 
     pub fn allows(&self, expected: u64, actual: u64) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvet_isa::texture::{ChannelKind, Filter, Image, Sampler, TexelFormat, Texture};
+use cuvet_isa::texture::{ChannelKind, Filter, Image, Sampler, Storage, TexelFormat, Texture};
 use cuvet_ops::{Address, Error, Handle, Pitched, Result};
 
 use crate::handles::Table;
@@ -63,7 +63,8 @@ impl Array {
     fn image(&self) -> Image {
         let [row_pitch, height, depth] = self.shape.bytes();
         let (format, width) = (self.shape.format, self.shape.extent[0] as u32);
-        Image { address: self.address, format, width, height: height as u32, depth: depth as u32, row_pitch }
+        let storage = if self.shape.extent[2] == 0 { Storage::Flat } else { Storage::Stacked };
+        Image { address: self.address, storage, format, width, height: height as u32, depth: depth as u32, row_pitch }
     }
 }
 
@@ -153,7 +154,8 @@ impl Cpu {
         };
         require(self.block_at(address).is_some())?;
         let (Ok(width), Ok(height)) = (width.try_into(), height.try_into()) else { return Err(Error::INVALID_VALUE) };
-        Ok(vec![Image { address, format, width, height, depth: 1, row_pitch }])
+        let storage = if matches!(resource, Resource::Linear { .. }) { Storage::Linear } else { Storage::Flat };
+        Ok(vec![Image { address, storage, format, width, height, depth: 1, row_pitch }])
     }
 
     pub fn create_texture(&self, resource: Resource, mut sampler: Sampler) -> Result<Handle> {

@@ -65,6 +65,8 @@ enum Method {
     Double(Rounding),
     /// This many products and the sum so far are added in one step.
     Fused(usize),
+    /// Hopper has no tensor instruction for the oldest shape, and uses plain single-precision arithmetic.
+    Single,
 }
 
 struct Product {
@@ -95,9 +97,11 @@ impl Product {
                 Method::Integer { xor, saturates: form.flag("satfinite") }
             }
             [Element::Float(Format::F64), ..] => Method::Double(form.rounding("").unwrap_or(Rounding::Nearest)),
+            _ if a == half && shape.k == 4 => Method::Single,
+            [_, Element::Float(Format::TF32), ..] if wmma => Method::Fused(4),
             _ => Method::Fused(shape.k.min(16)),
         };
-        let fragments = if a == half && shape.k == 4 {
+        let fragments = if let Method::Single = method {
             shape = Shape { m: 32, n: 32, k: 4 };
             let roles = [(Role::A, a, layouts[0]), (Role::B, b, layouts[1])];
             let [a, b] = roles.map(|(role, element, row_major)| Fragment::of_quad_pairs(role, element, row_major));
@@ -124,6 +128,7 @@ impl Product {
                     Method::Integer { xor, saturates } => self.integers([a, b, c], outputs, xor, saturates),
                     Method::Double(rounding) => self.doubles([a, b, c], outputs, rounding),
                     Method::Fused(step) => self.floats([a, b, c], outputs, step),
+                    Method::Single => self.singles([a, b, c], outputs),
                 },
             );
         };
@@ -199,31 +204,55 @@ impl Product {
         self.multiply(registers, outputs, |_, bits| f64::from_bits(bits), dot);
     }
 
+    fn result_format(&self) -> Format {
+        if self.result.element.bits() == 16 { Format::F16 } else { Format::F32 }
+    }
+
+    #[inline(always)]
+    fn singles(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes]) {
+        let dot = |row: &[f32], column: &[f32], addend: f32| {
+            let added_to = |start| row.iter().zip(column).fold(start, |sum, (a, b)| a.mul_add(*b, sum));
+            match self.result_format() {
+                Format::F16 => Format::F16.nearest(added_to(addend).into()),
+                format => format.nearest((added_to(0.0) + addend).into()),
+            }
+        };
+        self.multiply(registers, outputs, |element, bits| term(element, bits).0 as f32, dot);
+    }
+
     #[inline(always)]
     fn floats(&self, registers: [&[Lanes]; 3], outputs: &mut [Lanes], step: usize) {
         let Shape { m, n, k } = self.shape;
-        let format = if self.result.element.bits() == 16 { Format::F16 } else { Format::F32 };
+        let (format, addend) = (self.result_format(), self.sources[2].element);
+        // Bytes become two half-precision products, of alternate pairs of terms, and C is added after both.
+        let of_bytes = self.sources[0].element.bits() == 8;
+        let order = |term: usize| if of_bytes { (term & 2) << 3 | term >> 2 << 1 | term & 1 } else { term };
         // A has one element in each group of terms, and B and C have eight.
         let (mut a, mut b, mut sums) =
             (vec![(0.0, 0.0); m * k], vec![Terms::default(); k * n / 8], vec![Terms::default(); m * n / 8]);
         self.sources[0].read(
             registers[0],
             #[inline(always)]
-            |row, column, bits| a[row * k + column] = term(self.sources[0].element, bits),
+            |row, column, bits| a[row * k + order(column)] = term(self.sources[0].element, bits),
         );
         self.sources[1].read(
             registers[1],
             #[inline(always)]
-            |row, column, bits| b[column / 8 * k + row].set(column % 8, term(self.sources[1].element, bits)),
+            |row, column, bits| b[column / 8 * k + order(row)].set(column % 8, term(self.sources[1].element, bits)),
         );
         self.sources[2].read(
             registers[2],
             #[inline(always)]
-            |row, column, bits| sums[(row * n + column) / 8].set(column % 8, term(self.sources[2].element, bits)),
+            |row, column, bits| {
+                let widened = addend.bits() == 16 && format == Format::F32;
+                let value = if widened { aligned(Format::F16.to_f64(bits), format) } else { term(addend, bits) };
+                sums[(row * n + column) / 8].set(column % 8, value)
+            },
         );
         let mut results = vec![[0; 8]; m * n / 8];
         for (index, (sum, result)) in sums.iter_mut().zip(&mut results).enumerate() {
             let (row, columns) = (&a[index / (n / 8) * k..][..k], &b[index % (n / 8) * k..][..k]);
+            let afterwards = of_bytes.then(|| std::mem::take(sum));
             for start in (0..k).step_by(step) {
                 for place in (0..8).filter(|_| start > 0) {
                     sum.set(place, term(Element::Float(format), result[place]));
@@ -232,6 +261,9 @@ impl Product {
                     #[inline(always)]
                     |sum| rounded(sum, format),
                 );
+            }
+            for (result, addend) in result.iter_mut().zip(afterwards.iter().flat_map(|addends| addends.values)) {
+                *result = format.nearest((format.to_f64(*result) as f32 + addend as f32).into());
             }
         }
         self.result.write(
@@ -256,18 +288,23 @@ impl Terms {
     }
 }
 
-/// A value, and two to its exponent as encoded: a subnormal has the least normal one, and zero one below all others.
 #[inline(always)]
 fn term(element: Element, bits: u64) -> (f64, f64) {
-    let (value, least) = match element {
-        Element::Float(Format::F16) => (Format::F16.to_f64(bits), Format::F16.bias()),
-        Element::Float(Format::F32) => (f32::from_bits(bits as u32).into(), Format::F32.bias()),
-        Element::Float(Format::TF32) => (Format::TF32.to_f64(bits >> 13), Format::TF32.bias()),
-        Element::Float(format) => (format.to_f64(bits), format.bias()),
-        Element::Integer { .. } => (0.0, 0),
-    };
-    let exponent =
-        if value == 0.0 { 623 } else { (value.to_bits() >> 52 & 0x7ff).clamp(1024 - least as u64, 1023 + 128) };
+    match element {
+        Element::Float(Format::F16) => aligned(Format::F16.to_f64(bits), Format::F16),
+        Element::Float(Format::F32) => aligned(f32::from_bits(bits as u32).into(), Format::F32),
+        Element::Float(Format::TF32) => aligned(Format::TF32.to_f64(bits >> 13), Format::TF32),
+        Element::Float(format) if element.bits() == 8 => aligned(format.to_f64(bits), Format::F16),
+        Element::Float(format) => aligned(format.to_f64(bits), format),
+        Element::Integer { .. } => aligned(0.0, Format::F32),
+    }
+}
+
+/// A value, and two to its exponent as encoded: a subnormal has the least normal one, and zero one below all others.
+#[inline(always)]
+fn aligned(value: f64, format: Format) -> (f64, f64) {
+    let least = 1024 - format.bias() as u64;
+    let exponent = if value == 0.0 { 623 } else { (value.to_bits() >> 52 & 0x7ff).clamp(least, 1023 + 128) };
     (value, f64::from_bits(exponent << 52))
 }
 

@@ -2,8 +2,9 @@
 
 use cuvet_ptx::{Instruction, Type};
 
-use super::sampling::{Lookup, Point, Texel, blend};
-use super::{Filter, Geometry, Image, Texture};
+use super::sampling::{COORDINATE_STEPS, Lookup, Point};
+use super::texels::Texel;
+use super::{AddressMode, Filter, Geometry, Image, Storage, Texture};
 use crate::arrays::Each;
 use crate::form::Form;
 use crate::semantics::{Lanes, WARP_SIZE, scalars, vectorised};
@@ -72,16 +73,20 @@ impl Fetch {
             self.gathered.is_none() && self.offsets.is_none() && !matches!(self.result, Type::F16 | Type::F16x2);
         let ([image], true) = (&texture.levels[..], plain && dimensions <= 2 && !layered) else { return addresses };
         let (sampler, integer) = (&texture.sampler, self.integer_coordinates);
+        if self.misses(image) || self.blends_border(texture) {
+            return addresses;
+        }
         let needs_centre = sampler.filter == Filter::Linear && !integer;
         // The index of the texel along one axis, or NaN if there is no single one.
         let indices = |operand: usize, size: f64| {
             let coordinates = &operands[operand];
-            let scale = if sampler.normalized_coordinates { size } else { 1.0 };
             move |lane: usize| {
-                let place = if integer {
-                    f64::from(coordinates[lane] as i32)
-                } else {
-                    f64::from(f32::from_bits(coordinates[lane] as u32)) * scale
+                let place = match f64::from(f32::from_bits(coordinates[lane] as u32)) {
+                    _ if integer => f64::from(coordinates[lane] as i32),
+                    part if sampler.normalized_coordinates => {
+                        (part * COORDINATE_STEPS).floor() * (size / COORDINATE_STEPS)
+                    }
+                    texels => texels,
                 };
                 let index = place.floor();
                 let is_centre = (place - index - 0.5).abs() < 1.0 / 512.0;
@@ -104,6 +109,21 @@ impl Fetch {
         addresses
     }
 
+    /// `tex1Dfetch` is for linear memory. On an array it gives zero.
+    fn misses(&self, image: &Image) -> bool {
+        self.integer_coordinates
+            && self.geometry.dimensions == 1
+            && !self.geometry.layered
+            && image.storage != Storage::Linear
+    }
+
+    /// A fetch in one dimension is one in two at `y = 0`, which is halfway into a border there.
+    fn blends_border(&self, texture: &Texture) -> bool {
+        self.geometry.dimensions == 1
+            && !self.geometry.layered
+            && texture.sampler.address_modes[1] == AddressMode::Border
+    }
+
     /// The results in order, ending with the predicate that says the texels were resident. `read` is given the address
     /// of a texel inside one of the texture's images, and returns its bytes as a little-endian number.
     #[inline(always)]
@@ -113,7 +133,8 @@ impl Fetch {
         operands: &impl Fn(usize) -> u64,
         mut read: impl FnMut(u64) -> u128,
     ) -> [u32; 5] {
-        let texel = if texture.levels.is_empty() { [0; 4] } else { self.texel(texture, operands, &mut read) };
+        let misses = texture.levels.first().is_none_or(|image| self.misses(image));
+        let texel = if misses { [0; 4] } else { self.texel(texture, operands, &mut read) };
         let half = |index: usize| Format::F16.nearest(f32::from_bits(texel[index]).into()) as u32;
         match self.result {
             Type::F16 => [half(0), half(1), half(2), half(3), 1],
@@ -144,6 +165,9 @@ impl Fetch {
         if self.integer_coordinates {
             return Lookup { image: base, sampler, read }.load(&point, coordinates.each(|bits| bits as i32));
         }
+        if self.blends_border(texture) {
+            point.dimensions = 2;
+        }
         if cubemap {
             let (face, coordinates) = cube_face(point.coordinates);
             let layer = (point.layer * 6 + face).min(base.depth - 1);
@@ -152,34 +176,43 @@ impl Fetch {
         if let Some(channel) = self.gathered {
             return Lookup { image: base, sampler, read }.gather(&point, channel);
         }
-        if texture.levels.len() == 1 {
-            return Lookup { image: base, sampler, read }.sample(&point);
-        }
         let wanted = match self.level {
-            Level::Base => 0.0,
-            Level::Given(index) => f32::from_bits(operands(index) as u32),
-            Level::Gradients(across, down) => {
-                let length = |start| {
-                    let [x, y, z] = vector(start).each(f32::from_bits);
-                    (x * base.width as f32).hypot(y * base.height as f32).hypot(z * base.depth as f32)
-                };
-                length(across).max(length(down)).log2()
+            Level::Given(index) if texture.levels.len() > 1 => f32::from_bits(operands(index) as u32),
+            Level::Gradients(across, down) if texture.levels.len() > 1 => {
+                let size = [base.width, base.height, base.depth];
+                let in_texels = |start| [0, 1, 2].each(|axis| f32::from_bits(vector(start)[axis]) * size[axis] as f32);
+                footprint(in_texels(across), in_texels(down)).log2()
             }
+            _ => return Lookup { image: base, sampler, read }.sample(&point),
         };
         let fixed = |level: f32| (level.clamp(-64.0, 64.0) * 256.0) as i32;
         let level =
             (fixed(wanted) + fixed(sampler.level_bias)).min(fixed(sampler.max_level)).max(fixed(sampler.min_level));
         let level = level.clamp(0, (texture.levels.len() as i32 - 1) * 256) as usize;
-        let mut sample = |index: usize| Lookup { image: &texture.levels[index], sampler, read }.sample(&point);
-        match (sampler.mipmap_filter, level % 256) {
-            (Filter::Point, _) | (_, 0) => sample((level + 128) / 256),
-            (_, upper) => blend(&[(sample(level / 256), 256 - upper as u32), (sample(level / 256 + 1), upper as u32)]),
+        let far = level as u32 % 256;
+        if sampler.mipmap_filter == Filter::Point || far == 0 {
+            return Lookup { image: &texture.levels[(level + 128) / 256], sampler, read }.sample(&point);
         }
+        let mut taps =
+            |index: usize, total| Lookup { image: &texture.levels[index], sampler, read }.taps(&point, total);
+        sampler.blend(base.format, [taps(level / 256, 256 - far), taps(level / 256 + 1, far)].as_flattened())
     }
 }
 
+/// How many texels a pixel covers: the longest of its sides and scaled diagonals, by the hardware's estimate of length.
+fn footprint(across: [f32; 3], down: [f32; 3]) -> f32 {
+    let length = |[a, b]: [f32; 2]| {
+        let mut parts = [0, 1, 2].each(|axis| (a * across[axis] + b * down[axis]).abs());
+        parts.sort_by(f32::total_cmp);
+        parts[2] + (parts[1] + parts[0]) * (11.0 / 32.0)
+    };
+    let diagonal = 11.0 / 16.0;
+    [[1.0, 0.0], [0.0, 1.0], [diagonal, diagonal], [diagonal, -diagonal]].into_iter().map(length).fold(0.0, f32::max)
+}
+
 /// The face that a direction points at, and the place on it.
-fn cube_face([x, y, z]: [f32; 3]) -> (u32, [f32; 3]) {
+fn cube_face(direction: [f32; 3]) -> (u32, [f32; 3]) {
+    let [x, y, z] = direction.each(|part| if part.is_nan() { 0.0 } else { part });
     let (axis, major, across, down) = if z.abs() >= x.abs() && z.abs() >= y.abs() {
         (2, z, x * z.signum(), -y)
     } else if y.abs() >= x.abs() {
@@ -187,7 +220,8 @@ fn cube_face([x, y, z]: [f32; 3]) -> (u32, [f32; 3]) {
     } else {
         (0, x, -z * x.signum(), -y)
     };
-    let place = |offset: f32| (offset / major.abs() + 1.0) / 2.0;
+    let steps = COORDINATE_STEPS as f32;
+    let place = |offset: f32| (offset / major.abs() * (steps / 2.0)).floor() / steps + 0.5;
     (2 * axis + u32::from(major.is_sign_negative()), [place(across), place(down), 0.0])
 }
 
@@ -202,7 +236,7 @@ impl Query {
             "width" => |levels| levels[0].width,
             "height" => |levels| levels[0].height,
             "num_mipmap_levels" => |levels| levels.len() as u32,
-            _ => |levels| levels[0].depth,
+            _ => |levels| if levels[0].storage == Storage::Stacked { levels[0].depth } else { 0 },
         });
         (matches!(form.opcode, "txq" | "suq") && form.flag("b32") && form.is_exhausted()).then_some(query)
     }

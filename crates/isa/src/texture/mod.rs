@@ -5,6 +5,7 @@
 mod fetch;
 mod sampling;
 mod surface;
+mod texels;
 
 use crate::form::Form;
 pub use fetch::{Fetch, Query};
@@ -47,12 +48,23 @@ pub struct TexelFormat {
     pub channels: u32,
 }
 
+/// How the memory of an image was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Linear,
+    /// Pitched memory, or an array with no depth.
+    Flat,
+    /// An array of slices, layers or faces.
+    Stacked,
+}
+
 /// Texels in device memory: an array, one level of a mipmap, or linear or pitched memory. A surface is just this.
 ///
 /// Texel (x, y, z) lies at `address + (z * height + y) * row_pitch + x * texel size`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Image {
     pub address: u64,
+    pub storage: Storage,
     pub format: TexelFormat,
     /// In texels.
     pub width: u32,

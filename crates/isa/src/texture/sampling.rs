@@ -1,11 +1,11 @@
-//! Sampling one image: addressing, conversion of texels, and filtering with the hardware's 8-bit weights.
+//! Sampling one image: addressing, and the hardware's 8-bit filter weights.
 
-use super::{AddressMode, ChannelKind, Filter, Image, Sampler, TexelFormat};
+use super::texels::{Tap, Texel};
+use super::{AddressMode, ChannelKind, Filter, Image, Sampler};
 use crate::arrays::Each;
-use crate::soft::Format;
 
-/// The bits of four channels, each a float or an integer.
-pub(super) type Texel = [u32; 4];
+/// A normalised coordinate is rounded down to a multiple of the inverse of this.
+pub(super) const COORDINATE_STEPS: f64 = (1 << 21) as f64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Point {
@@ -35,8 +35,17 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
     #[inline(always)]
     fn scaled(&self, point: &Point, axis: usize) -> f64 {
         let coordinate = f64::from(point.coordinates[axis]);
-        let texels = if point.normalized { coordinate * self.size(axis) as f64 } else { coordinate };
-        if texels.is_nan() { 0.0 } else { texels.clamp(-1e12, 1e12) * 256.0 }
+        let repeats =
+            || point.normalized && matches!(self.sampler.address_modes[axis], AddressMode::Wrap | AddressMode::Mirror);
+        if !coordinate.is_finite() && (coordinate.is_nan() || repeats()) {
+            return 0.0;
+        }
+        let coordinate = coordinate.clamp(-1e8, 1e8);
+        if point.normalized {
+            floor(coordinate * COORDINATE_STEPS) as f64 * (self.size(axis) as f64 * (256.0 / COORDINATE_STEPS))
+        } else {
+            coordinate * 256.0
+        }
     }
 
     #[inline(always)]
@@ -62,17 +71,10 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
     }
 
     #[inline(always)]
-    fn texel(&mut self, place: Place) -> Texel {
+    fn bytes(&mut self, place: Place) -> u128 {
         let format = self.image.format;
-        let [Some(x), Some(y), Some(z)] = place else {
-            let color = self.sampler.border_color.each(f32::to_bits);
-            return [0, 1, 2, 3].each(
-                #[inline(always)]
-                |channel| if channel < format.channels { color[channel as usize] } else { 0 },
-            );
-        };
-        let bytes = (self.read)(self.image.address_of(u64::from(x) * u64::from(format.size()), y, z));
-        self.sampler.convert(format, bytes)
+        let [Some(x), Some(y), Some(z)] = place else { return self.sampler.border(format) };
+        (self.read)(self.image.address_of(u64::from(x) * u64::from(format.size()), y, z))
     }
 
     /// A fetch by integer coordinates, which gives zero outside the image.
@@ -81,20 +83,34 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
         let inside =
             |axis: usize| u32::try_from(indices[axis]).ok().filter(|index| i64::from(*index) < self.size(axis));
         let place = Self::place(point, inside);
-        if place.contains(&None) { [0; 4] } else { self.texel(place) }
+        if place.contains(&None) { [0; 4] } else { self.sampler.convert(self.image.format, self.bytes(place)) }
     }
 
     #[inline(always)]
-    pub fn sample(&mut self, point: &Point) -> Texel {
+    fn interpolates(&self) -> bool {
         let is_float = self.image.format.kind == ChannelKind::Float || self.sampler.normalized_values;
-        if self.sampler.filter == Filter::Linear && is_float {
-            return self.interpolate(point);
-        }
-        self.texel(Self::place(
+        self.sampler.filter == Filter::Linear && is_float
+    }
+
+    #[inline(always)]
+    fn nearest(&mut self, point: &Point) -> u128 {
+        self.bytes(Self::place(
             point,
             #[inline(always)]
             |axis| self.resolve(point, axis, floor(self.scaled(point, axis)) >> 8),
         ))
+    }
+
+    #[inline(always)]
+    pub fn sample(&mut self, point: &Point) -> Texel {
+        let (sampler, format) = (self.sampler, self.image.format);
+        if !self.interpolates() {
+            return sampler.convert(format, self.nearest(point));
+        }
+        match &self.taps(point, 256)[..1 << point.dimensions] {
+            [(bytes, 256), ..] => sampler.convert(format, *bytes),
+            taps => sampler.blend(format, taps),
+        }
     }
 
     /// The texel before the point along each axis, and the weight of the one after it.
@@ -110,62 +126,50 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
     }
 
     #[inline(always)]
-    fn corner(&mut self, point: &Point, around: &[(i64, u32); 3], corner: usize) -> Texel {
-        self.texel(Self::place(
+    fn corner(&mut self, point: &Point, around: &[(i64, u32); 3], corner: usize) -> u128 {
+        self.bytes(Self::place(
             point,
             #[inline(always)]
             |axis| self.resolve(point, axis, around[axis].0 + (corner >> axis & 1) as i64),
         ))
     }
 
-    fn interpolate(&mut self, point: &Point) -> Texel {
-        let around = self.neighbourhood(point);
-        let [x, y, z] = around.each(|(_, weight)| weight);
-        if x | y | z == 0 {
-            return self.corner(point, &around, 0);
+    /// The texels that make up a sample, with weights that add up to `total`.
+    pub fn taps(&mut self, point: &Point, total: u32) -> [Tap; 8] {
+        let mut taps = [(0, 0); 8];
+        if !self.interpolates() {
+            taps[0] = (self.nearest(point), total);
+            return taps;
         }
+        let around = self.neighbourhood(point);
+        // Past a clamped edge the weight is zero, which shows in how the others are rounded.
+        let [x, y, z] = [0, 1, 2].each(|axis| match around[axis] {
+            (_, 0) => 0,
+            (index, _)
+                if self
+                    .resolve(point, axis, index)
+                    .is_some_and(|first| self.resolve(point, axis, index + 1) == Some(first)) =>
+            {
+                0
+            }
+            (_, weight) => weight,
+        });
         let split = |whole: u32, part: u32| (whole * part + 128) >> 8;
-        let mut terms = [([0; 4], 0); 8];
-        for (slice, whole) in [256 - z, z].into_iter().enumerate().filter(|(_, whole)| *whole != 0) {
+        let far = split(total, z);
+        for (slice, whole) in [total - far, far].into_iter().enumerate().filter(|(_, whole)| *whole != 0) {
             let right = split(whole, x);
-            let (lower_left, lower_right) = (split(whole - right, y), split(right, y));
-            let lower_left = if whole == 256 { y - lower_right } else { lower_left };
-            let weights = [whole - right - lower_left, right - lower_right, lower_left, lower_right];
+            let (upper_left, lower_right) = (split(whole - right, 256 - y), split(right, y));
+            let weights = [upper_left, right - lower_right, whole - right - upper_left, lower_right];
             for (corner, weight) in (slice * 4..).zip(weights).filter(|(_, weight)| *weight != 0) {
-                terms[corner] = (self.corner(point, &around, corner), weight);
+                taps[corner] = (self.corner(point, &around, corner), weight);
             }
         }
-        blend(&terms[..1 << point.dimensions])
+        taps
     }
 
     pub fn gather(&mut self, point: &Point, channel: usize) -> Texel {
-        let around = self.neighbourhood(point);
-        [2, 3, 1, 0].each(|corner| self.corner(point, &around, corner)[channel])
-    }
-}
-
-impl Sampler {
-    /// The channels of a texel, given its bytes as a little-endian number.
-    #[inline(always)]
-    pub fn convert(&self, format: TexelFormat, bytes: u128) -> Texel {
-        if format.channel_bytes == 4 {
-            return [0, 32, 64, 96].each(|shift| (bytes >> shift) as u32);
-        }
-        let unused = 32 - format.channel_bytes * 8;
-        [0, 1, 2, 3].each(
-            #[inline(always)]
-            |channel| {
-                let top = ((bytes as u64 >> (channel * format.channel_bytes * 8)) as u32) << unused;
-                let value = match format.kind {
-                    ChannelKind::Float => return (Format::F16.to_f64((top >> 16).into()) as f32).to_bits(),
-                    ChannelKind::Signed if !self.normalized_values => return (top as i32 >> unused) as u32,
-                    ChannelKind::Unsigned if !self.normalized_values => return top >> unused,
-                    ChannelKind::Signed => ((top as i32 >> unused) as f32 / (i32::MAX >> unused) as f32).max(-1.0),
-                    ChannelKind::Unsigned => (top >> unused) as f32 / (u32::MAX >> unused) as f32,
-                };
-                (if self.srgb && channel < 3 { linear_light(value) } else { value }).to_bits()
-            },
-        )
+        let (around, sampler, format) = (self.neighbourhood(point), self.sampler, self.image.format);
+        [2, 3, 1, 0].each(|corner| sampler.convert(format, self.corner(point, &around, corner))[channel])
     }
 }
 
@@ -173,20 +177,4 @@ impl Sampler {
 #[inline(always)]
 fn floor(value: f64) -> i64 {
     value as i64 - i64::from((value as i64 as f64) > value)
-}
-
-/// The mean of float texels whose weights add up to 256.
-#[inline(always)]
-pub(super) fn blend(terms: &[(Texel, u32)]) -> Texel {
-    [0, 1, 2, 3].each(
-        #[inline(always)]
-        |channel| {
-            let term = |(texel, weight): &(Texel, u32)| f64::from(f32::from_bits(texel[channel])) * f64::from(*weight);
-            ((terms.iter().map(term).sum::<f64>() / 256.0) as f32).to_bits()
-        },
-    )
-}
-
-fn linear_light(srgb: f32) -> f32 {
-    if srgb <= 0.04045 { srgb / 12.92 } else { ((srgb + 0.055) / 1.055).powf(2.4) }
 }

@@ -11,9 +11,7 @@ use cuvet_referee::{Case, cases};
 
 /// `CUVET_FULL_RECORDING` may name a folder written by `referee record`, to show which operands go wrong.
 fn replay(family: &str, run: impl Fn(&Case) -> Result<Vec<u8>, String>) {
-    let Ok(compact) = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("h100").join(family)) else {
-        return eprintln!("skipped: crates/referee/h100 holds no recording of {family}");
-    };
+    let compact = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("h100").join(family)).unwrap();
     let full = env::var_os("CUVET_FULL_RECORDING").map(|folder| fs::read(Path::new(&folder).join(family)).unwrap());
     let (compact, full) = (Recording::parse(&compact).unwrap(), full.as_deref().and_then(Recording::parse));
     let verdict = |case: &Case| compact.judge(case, &run(case)?, full.as_ref());
@@ -50,7 +48,6 @@ macro_rules! replays {
     ($module:ident, $run:expr, $($family:ident)*) => {
         mod $module {$(
             #[test]
-            #[ignore = "needs a recording from a GPU"]
             fn $family() {
                 super::replay(stringify!($family), $run);
             }

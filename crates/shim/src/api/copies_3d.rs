@@ -71,7 +71,12 @@ impl RuntimeCopy {
         let [width, height, depth] = self.extent;
         let size = to_size.or(from_size).unwrap_or(1);
         let extent = [width.saturating_mul(size), height, depth];
-        Ok(transfer(self.to.place(size), self.from.place(from_size.unwrap_or(size)), extent, Direction::from_kind(self.kind)))
+        Ok(transfer(
+            self.to.place(size),
+            self.from.place(from_size.unwrap_or(size)),
+            extent,
+            Direction::from_kind(self.kind),
+        ))
     }
 }
 

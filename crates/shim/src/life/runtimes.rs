@@ -32,7 +32,8 @@ fn replacement(name: &[u8]) -> Option<usize> {
 /// Spares the search of symbol tables, which in a framework's libraries run to a hundred megabytes. The runtime imports
 /// `dlvsym`, which little else does.
 fn may_hold_a_runtime(library: &Binary) -> bool {
-    library.imports(b"dlvsym") || library.has_section(".nvFatBinSegment") && !library.imports(b"__cudaRegisterFatBinary")
+    library.imports(b"dlvsym")
+        || library.has_section(".nvFatBinSegment") && !library.imports(b"__cudaRegisterFatBinary")
 }
 
 fn enter(image: &Image) -> Option<Island> {
