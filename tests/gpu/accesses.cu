@@ -29,6 +29,14 @@ KERNEL(one_of_several_merged) {
   sum += a[T / 2 + 33];  // FAULT out-of-bounds
   RESULT = sum + a[T / 2 + 1];
 }
+KERNEL(some_of_many_merged) {
+  int *row = a + T / 2 + 8;
+  int sum = row[0] + row[-3] * row[5];
+  sum += row[-9];  // FAULT out-of-bounds
+  sum ^= row[24];
+  sum += row[26];  // FAULT out-of-bounds
+  RESULT = sum + row[1];
+}
 KERNEL(vector_straddles_the_end) {
   RESULT = ((int4 *)held.inner)[T % 2].w;  // FAULT out-of-bounds
 }

@@ -170,12 +170,15 @@ impl Gpu {
             known.owner.as_ref().ok_or_else(|| Unchecked::because("cuvet did not see its module loaded"))?;
         source.units.as_ref().map_err(Clone::clone)?;
         let registers = register_budget(function_attribute(known.function, attribute::REGISTERS)?);
-        let Rewritten { ptx, plan, .. } = self.rewritten(source, known, Options { block, registers })?;
+        let text = |text: &str| CString::new(text).map_err(|_| Error::INVALID_PTX);
+        let rewritten =
+            |calls_by_pointer| self.rewritten(source, known, Options { block, registers, calls_by_pointer });
+        let Rewritten { ptx, plan, .. } = rewritten(false)?;
         let variables = plan.variables.iter().map(|name| self.variable(known, name)).collect::<Result<Vec<_>, _>>()?;
         let (context, plan) = (self.with_room(|| self.context(known.context))?, Arc::new(plan));
 
-        let text = |text: &str| CString::new(text).map_err(|_| Error::INVALID_PTX);
-        let (module, name, links_name) = (load(&text(&ptx)?)?, text(&known.name)?, text(LINKS)?);
+        let module = load(&text(&ptx)?).or_else(|_| load(&text(&rewritten(true)?.ptx)?))?;
+        let (name, links_name) = (text(&known.name)?, text(LINKS)?);
         let function = get(|function| driver::cuModuleGetFunction(function, module, name.as_ptr()))?;
         let links = get(|links| driver::cuModuleGetGlobal_v2(links, &mut 0, module, links_name.as_ptr()))?;
         context.link(links, &plan, &variables)?;

@@ -70,7 +70,7 @@ pub(super) fn between_streams(checker: &Checker, conflict: &Conflict) {
             "{this} {does} {title}, and nothing orders that after {that}, which {did} it {apart}",
             "{this} {does} {title}，而 {that} {apart}{did}它，两者之间没有任何先后保证"
         ));
-        draft.label(t!("may run before the other has ended", "可能在对方结束之前就运行"));
+        draft.label(t!("this may run before the other has ended", "可能在对方结束之前就运行"));
         draft.relate(Role::Conflicting, earlier.by.site, t!("this {did} it {apart}", "这里{apart}{did}它"));
         relate_code(draft, later);
         if site::innermost(&earlier.code).line != site::innermost(&later.code).line {

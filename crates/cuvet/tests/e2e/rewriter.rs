@@ -17,7 +17,7 @@ use crate::support::{build_exactly, nvcc, repository, succeed};
 const ACCESSES: &str = "tests/gpu/accesses.cu";
 const N: u32 = 64;
 const ARRAY_BYTES: u64 = 4 * N as u64;
-const OPTIONS: Options = Options { block: [N, 1, 1], registers: 32 };
+const OPTIONS: Options = Options { block: [N, 1, 1], registers: 32, calls_by_pointer: false };
 
 fn module(path: &str, flag: &str) -> Arc<Module> {
     let text = fs::read_to_string(build_exactly(path, &["-ptx", "-lineinfo", flag]).executable).unwrap();
@@ -192,6 +192,14 @@ fn printed_modules_and_their_twins_assemble() {
             }
         }
     }
+}
+
+#[test]
+fn a_twin_that_calls_its_checks_by_pointer_has_the_same_plan_and_assembles() {
+    let (module, kernel) = (module(ACCESSES, "-O3"), "shared_through_calls");
+    let twin = |calls_by_pointer| rewrite(&module, kernel, Options { calls_by_pointer, ..OPTIONS }).unwrap();
+    assert!(twin(true).plan == twin(false).plan && twin(true).ptx.contains(".callprototype"));
+    assert!(!assemble(&twin(true).ptx).contains("disabling ABI"));
 }
 
 #[test]

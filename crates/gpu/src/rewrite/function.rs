@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::access::{Access, accesses};
 use super::bounds::Bounds;
 use super::code::Code;
-use super::guard::FRAME_BYTES;
+use super::slow::FRAME_BYTES;
 use super::{Twin, schedule};
 use crate::plan::{Call, Event, PATH_UNKNOWN, Site};
 

@@ -1,18 +1,13 @@
-//! Emits a group twice: a fast copy behind merged comparisons, and a slow one that judges each access exactly.
+//! Emits the fast copy of a group, behind merged comparisons.
 
 use cuvet_ptx::Operand::{Int, Label, Register};
 use cuvet_ptx::analysis::{Origin, Root};
-use cuvet_ptx::{Base, Guard, Instruction, LabelId, Operand, RegisterId, Space, Statement, Symbol, Type};
+use cuvet_ptx::{Base, Guard, Instruction, LabelId, Operand, RegisterId, Space, Statement, Type};
 
-use super::code::{opposite, when};
+use super::code::when;
 use super::function::{Check, Item, Rewriter};
 use super::schedule::Group;
 use crate::plan::{WINDOW_BYTES, Window};
-
-/// The layout of the frame in which `__cuvet_check` takes its arguments.
-pub const FRAME_BYTES: u64 = 64;
-const FRAME_SITE: i64 = 36;
-const FRAME_RESULT: i64 = 40;
 
 /// Accesses through one register, checked as one range.
 struct Span {
@@ -26,7 +21,7 @@ struct Span {
     parts: Vec<(u32, i64)>,
 }
 
-fn instruction(item: &Item) -> &Instruction {
+pub fn instruction(item: &Item) -> &Instruction {
     let Statement::Instruction(instruction) = &item.statement else { unreachable!("a group holds only instructions") };
     instruction
 }
@@ -80,7 +75,7 @@ impl Rewriter<'_, '_> {
         self.code.value(Type::Pred, "or.pred", [Register(a), Register(b)])
     }
 
-    fn base_register(&mut self, base: Base, space: Option<Space>) -> RegisterId {
+    pub fn base_register(&mut self, base: Base, space: Option<Space>) -> RegisterId {
         match base {
             Base::Register(register) => register,
             Base::Absolute => self.code.constant(Type::B64, 0),
@@ -174,91 +169,5 @@ impl Rewriter<'_, '_> {
             [span.low, span.high].map(|at| self.code.value(Type::B64, "add.s64", [Register(pointer), Int(at)]));
         let below = self.code.value(Type::Pred, "setp.lt.s64", [Register(low), Register(bounds.base)]);
         self.code.value(Type::Pred, "setp.gt.or.s64", [high, bounds.end, below].map(Register))
-    }
-
-    pub fn slow(&mut self, group: &Group, items: &[Item], (slow, done): (LabelId, LabelId)) {
-        self.code.push(Statement::Label(slow));
-        for item in &items[group.items.clone()] {
-            if item.checks.is_empty() {
-                self.code.push(item.statement.clone());
-                continue;
-            }
-            let instruction = instruction(item);
-            let next = self.code.label();
-            if instruction.guard.is_some() {
-                self.code.emit_if(opposite(instruction.guard), "bra", [Label(next)]);
-            }
-            let verdicts: Vec<_> = item.checks.iter().map(|check| self.judge(check)).collect();
-            let both = |a, b| self.code.value(Type::B32, "and.b32", [Register(a), Register(b)]);
-            let go = verdicts.into_iter().reduce(both).expect("the item has checks");
-            let go = when(self.code.value(Type::Pred, "setp.ne.u32", [Register(go), Int(0)]));
-            self.code.push(Statement::Instruction(Instruction { guard: go, ..instruction.clone() }));
-            // A skipped load gives zeros.
-            for result in instruction.writes() {
-                self.zero(opposite(go), result);
-            }
-            self.code.push(Statement::Label(next));
-        }
-        self.code.emit("bra", [Label(done)]);
-    }
-
-    fn zero(&mut self, guard: Option<Guard>, register: RegisterId) {
-        let (mnemonic, zero) = match self.code.size_of(register) {
-            1 => ("cvt.u8.u16", Register(self.code.constant(Type::B16, 0))),
-            2 => ("mov.b16", Int(0)),
-            4 => ("mov.b32", Int(0)),
-            8 => ("mov.b64", Int(0)),
-            _ => ("mov.b128", Operand::Vector(vec![Register(self.code.constant(Type::B64, 0)); 2])),
-        };
-        self.code.emit_if(guard, mnemonic, [Register(register), zero]);
-    }
-
-    /// Calls the exact check, and gives the register that says whether to make the access.
-    fn judge(&mut self, check: &Check) -> RegisterId {
-        let access = check.access;
-        let mut pointer = self.base_register(access.base, access.space);
-        if self.code.size_of(pointer) < 8 {
-            // Widening with the sign keeps an address just below the shared window next to it.
-            pointer = self.code.value(Type::B64, "cvt.s64.s32", [Register(pointer)]);
-        }
-        let address = self.code.value(Type::B64, "add.s64", [Register(pointer), Int(access.offset)]);
-        let address = match access.space {
-            Some(Space::Shared | Space::Local) => {
-                let zero = self.code.constant(Type::B64, 0);
-                let window = self.generic(zero, access.space);
-                self.code.value(Type::B64, "add.s64", [Register(window), Register(address)])
-            }
-            space => self.generic(address, space),
-        };
-        let bounds = match (check.origin, access.base) {
-            (Origin::Fixed(root), _) => self.root_bounds(root),
-            (_, Base::Register(register)) => self.bounds(Some(register)),
-            _ => self.bounds(None),
-        };
-        let token = self.token();
-        self.ask(check.site | (access.size - 1) << 24, &[address, bounds.base, bounds.end, token, bounds.tag], None);
-        self.code.value(Type::B32, "ld.local.u32", [self.in_frame(FRAME_RESULT)])
-    }
-
-    fn in_frame(&self, offset: i64) -> Operand {
-        Operand::Address(Base::Symbol(Symbol::Variable(self.frame)), offset)
-    }
-
-    /// Reports that the site's instruction, which ends the launch, is about to run.
-    pub fn announce(&mut self, site: u32, guard: Option<Guard>) {
-        let (zero, token) = (self.code.constant(Type::B64, 0), self.token());
-        self.ask(site | 0xff << 24, &[zero, zero, zero, token], guard);
-    }
-
-    /// Calls `__cuvet_check`, with `words` at the start of its frame.
-    fn ask(&mut self, site: u32, words: &[RegisterId], guard: Option<Guard>) {
-        for (offset, word) in (0..).step_by(8).zip(words) {
-            let store = if self.code.size_of(*word) == 8 { "st.local.b64" } else { "st.local.b32" };
-            self.code.emit(store, [self.in_frame(offset), Register(*word)]);
-        }
-        self.code.emit("st.local.b32", [self.in_frame(FRAME_SITE), Int(site.into())]);
-        let frame = self.code.value(Type::B64, "mov.u64", [Operand::Symbol(Symbol::Variable(self.frame), 0)]);
-        let callee = Operand::Symbol(Symbol::Function(self.twin.support.check), 0);
-        self.code.emit_if(guard, "call", [Operand::List(Vec::new()), callee, Operand::List(vec![Register(frame)])]);
     }
 }

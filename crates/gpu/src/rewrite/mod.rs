@@ -12,6 +12,7 @@ mod guard;
 mod places;
 mod rebind;
 mod schedule;
+mod slow;
 mod support;
 
 use cuvet_ptx::{FunctionId, Module, Space, Type, Variable};
@@ -31,6 +32,9 @@ pub struct Options {
     pub block: [u32; 3],
     /// The most registers that leave the twin with the original's occupancy.
     pub registers: u32,
+    /// Call the exact check through a pointer. That costs spills, but ptxas cannot make a direct call while all of the
+    /// kernel's predicates are live, as they are in CUB's radix sort.
+    pub calls_by_pointer: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use cuvet_ptx::{Instruction, Type};
 
-use super::sampling::{COORDINATE_STEPS, Lookup, Point};
+use super::sampling::{Lookup, Point, coordinate_steps};
 use super::texels::Texel;
 use super::{AddressMode, Filter, Geometry, Image, Storage, Texture};
 use crate::arrays::Each;
@@ -79,13 +79,12 @@ impl Fetch {
         let needs_centre = sampler.filter == Filter::Linear && !integer;
         // The index of the texel along one axis, or NaN if there is no single one.
         let indices = |operand: usize, size: f64| {
-            let coordinates = &operands[operand];
+            let (coordinates, steps) = (&operands[operand], coordinate_steps(size));
+            let texels_per_step = size / steps;
             move |lane: usize| {
                 let place = match f64::from(f32::from_bits(coordinates[lane] as u32)) {
                     _ if integer => f64::from(coordinates[lane] as i32),
-                    part if sampler.normalized_coordinates => {
-                        (part * COORDINATE_STEPS).floor() * (size / COORDINATE_STEPS)
-                    }
+                    part if sampler.normalized_coordinates => (part * steps).floor() * texels_per_step,
                     texels => texels,
                 };
                 let index = place.floor();
@@ -220,7 +219,7 @@ fn cube_face(direction: [f32; 3]) -> (u32, [f32; 3]) {
     } else {
         (0, x, -z * x.signum(), -y)
     };
-    let steps = COORDINATE_STEPS as f32;
+    let steps = coordinate_steps(1.0) as f32;
     let place = |offset: f32| (offset / major.abs() * (steps / 2.0)).floor() / steps + 0.5;
     (2 * axis + u32::from(major.is_sign_negative()), [place(across), place(down), 0.0])
 }

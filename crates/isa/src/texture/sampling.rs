@@ -4,8 +4,11 @@ use super::texels::{Tap, Texel};
 use super::{AddressMode, ChannelKind, Filter, Image, Sampler};
 use crate::arrays::Each;
 
-/// A normalised coordinate is rounded down to a multiple of the inverse of this.
-pub(super) const COORDINATE_STEPS: f64 = (1 << 21) as f64;
+/// How many values a normalised coordinate can take from 0 to 1, along an axis of `size` texels. It is rounded down.
+#[inline(always)]
+pub(super) fn coordinate_steps(size: f64) -> f64 {
+    if size > 8192.0 { (1 << 22) as f64 } else { (1 << 21) as f64 }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Point {
@@ -42,7 +45,8 @@ impl<R: FnMut(u64) -> u128> Lookup<'_, R> {
         }
         let coordinate = coordinate.clamp(-1e8, 1e8);
         if point.normalized {
-            floor(coordinate * COORDINATE_STEPS) as f64 * (self.size(axis) as f64 * (256.0 / COORDINATE_STEPS))
+            let size = self.size(axis) as f64;
+            floor(coordinate * coordinate_steps(size)) as f64 * (size * 256.0 / coordinate_steps(size))
         } else {
             coordinate * 256.0
         }
