@@ -68,6 +68,18 @@ static void linked() {
   OK(cuLinkDestroy(linker));
 }
 
+// The size takes in the struct's trailing padding, which a GPU refuses.
+static void padded_arguments() {
+  CUmodule module;
+  CUfunction kernel;
+  OK(cuModuleLoadData(&module, compile(std::string(KERNEL) + TWICE, {}, false).data()));
+  OK(cuModuleGetFunction(&kernel, module, "answer"));
+  struct { char unused; CUdeviceptr out; int x; } packed = {};
+  size_t size = sizeof packed;
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
+  EXPECT(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, nullptr, extra) == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+}
+
 static void library() {
   CUlibrary library;
   CUkernel kernel;
@@ -126,5 +138,5 @@ int main(int argc, char** argv) {
   OK(cuDevicePrimaryCtxRetain(&context, 0));
   OK(cuCtxSetCurrent(context));
   return run_case(argc, argv, {CASE(cubin_from_nvrtc), CASE(linked), CASE(library), CASE(entry_points),
-                               CASE(functions_exist), CASE(plugins)});
+                               CASE(functions_exist), CASE(padded_arguments), CASE(plugins)});
 }

@@ -1,6 +1,6 @@
 //! Texture sampling, against values worked out from the formulas in CUDA's programming guide.
 
-use cuvet_isa::texture::{AddressMode, ChannelKind, Fetch, Filter, Image, Sampler, TexelFormat, Texture};
+use cuvet_isa::texture::{AddressMode, ChannelKind, Fetch, Filter, Image, Sampler, Storage, TexelFormat, Texture};
 
 /// Levels of 4, 2 and 1 texels a side, in which texel (x, y, z) of level l is `1000 l + 100 z + 10 y + x`.
 fn fetch(form: &str, sampler: Sampler, operands: &[u32]) -> [f32; 4] {
@@ -12,6 +12,7 @@ fn fetch(form: &str, sampler: Sampler, operands: &[u32]) -> [f32; 4] {
     let format = TexelFormat { kind: ChannelKind::Float, channel_bytes: 4, channels: 1 };
     let level = |level: u64| Image {
         address: 4000 * level,
+        storage: if form.contains(".s32") { Storage::Linear } else { Storage::Stacked },
         format,
         width: 4 >> level,
         height: 4 >> level,

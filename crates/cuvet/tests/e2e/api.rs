@@ -145,6 +145,13 @@ fn code_loads_at_run_time() {
 }
 
 #[test]
+fn a_buffer_of_arguments_that_is_too_long_is_explained() {
+    let outcome = modules().run().args(["padded_arguments"]).finish();
+    assert_eq!(outcome.stdout, "ok\n", "{outcome}");
+    assert!(outcome.only("invalid-launch").message.contains("24 bytes of arguments, and its parameters take 20"), "{outcome}");
+}
+
+#[test]
 fn every_function_in_the_headers_exists() {
     let include = nvcc().ancestors().nth(2).unwrap().join("include");
     let headers = ["cuda.h", "cuda_runtime_api.h"].map(|name| fs::read_to_string(include.join(name)).unwrap()).concat();

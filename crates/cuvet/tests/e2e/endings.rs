@@ -17,6 +17,14 @@ fn is_running(pid: i32) -> bool {
 /// Once the program says `wait`, signals what `choose` makes of cuvet's id and the program's. Minus is a group.
 fn signal_when_waiting(run: Run, signal: i32, choose: fn(i32, i32) -> i32) -> Outcome {
     let outcome = run.drive(|command| {
+        // A shell starts background jobs, such as this test run may be, with Ctrl-C ignored.
+        // SAFETY: `signal` is async-signal-safe, and so may run between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let mut child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let program = line.parse().unwrap();
