@@ -1,5 +1,5 @@
 // Code that the program loads itself, and entry points that it looks up.
-// link: -lcuda -lnvrtc
+// link: -lcuda
 #include <cuda.h>
 #include <dlfcn.h>
 #include <nvrtc.h>

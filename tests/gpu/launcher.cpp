@@ -51,7 +51,7 @@ int main(int argc, char **argv) {
       if (parameters.func != kernel) puts("the twin shows");
     } else if (way == "buffer") {
       struct { decltype(held) first; CUdeviceptr a, b, out; int n; } packed{held, a, b, out, n};
-      size = sizeof packed;
+      size = (char *)(&packed.n + 1) - (char *)&packed;
       void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
       CK(cuLaunchKernel(kernel, 2, 1, 1, 64, 1, 1, 256, stream, nullptr, extra));
     } else {

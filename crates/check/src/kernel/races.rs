@@ -18,7 +18,7 @@ pub(super) fn report(
     let (here, there) = (site::innermost(&incident.fault.actor.stack), site::innermost(&other.0.stack));
     let cause = (Kind::DataRace, if excuse.is_some() { "excused" } else { "" });
     // A race is one finding, whichever of its two lines came second.
-    let lines = [here, there.clone()].map(|place| (place.line, place.file.or(place.function)));
+    let lines = [here.clone(), there.clone()].map(|place| (place.line, place.file.or(place.function)));
     let pair = (cause, lines.iter().min().cloned(), lines.iter().max().cloned());
     if let Some(finding) = incident.checker.findings.repeat_keyed(&pair, incident.fault.count) {
         return finding;
@@ -27,8 +27,8 @@ pub(super) fn report(
     incident.checker.findings.set_key(&pair, finding);
     if !is_first {
         incident.checker.findings.relate_later(finding, Role::Conflicting, there, |location| {
-            let at = site::phrase(location, location);
-            t!("it also races with the access {at}", "它还与{at}的访问存在竞争")
+            let (first, at) = (site::phrase(&here, location), site::phrase(location, location));
+            t!("the access {first} also races with the one {at}", "{first}的访问还与{at}的访问存在竞争")
         });
     }
     finding

@@ -1,8 +1,9 @@
 //! The runtime and driver APIs on the CPU device.
 
 use std::fs;
+use std::process::Command;
 
-use crate::support::{Program, build, build_exactly, judge_bug, judge_clean, nvcc, repository};
+use crate::support::{Program, build, build_exactly, cached, judge_bug, judge_clean, nvcc, repository, succeed};
 
 #[track_caller]
 fn assert_cases_pass(program: &Program, cases: &[&str]) {
@@ -131,12 +132,15 @@ fn an_unsupported_call_fails_and_is_named() {
     assert!(outcome.stderr.contains("cuvet does not support cuGreenCtxDestroy"), "{outcome}");
 }
 
+/// The toolkit that cuvet fetches has no NVRTC, so that comes from its own wheel.
 fn modules() -> Program {
-    let libraries = nvcc().ancestors().nth(2).unwrap().display();
-    build(
-        "tests/api/modules.cu",
-        &["-Xlinker", &format!("--disable-new-dtags,-rpath={libraries}/lib:{libraries}/lib64")],
-    )
+    const NVRTC: &str = "cuda-toolkit[nvrtc]==13.0.*";
+    let wheel = cached("nvrtc", NVRTC, |folder| {
+        succeed(Command::new("python3").args(["-m", "pip", "install", "--quiet", NVRTC, "--target"]).arg(folder));
+    });
+    let root = wheel.join("nvidia/cu13").display().to_string();
+    let linker = format!("--disable-new-dtags,-rpath={root}/lib,-l:libnvrtc.so.13");
+    build("tests/api/modules.cu", &[&format!("-I{root}/include"), &format!("-L{root}/lib"), "-Xlinker", &linker])
 }
 
 #[test]
@@ -148,7 +152,10 @@ fn code_loads_at_run_time() {
 fn a_buffer_of_arguments_that_is_too_long_is_explained() {
     let outcome = modules().run().args(["padded_arguments"]).finish();
     assert_eq!(outcome.stdout, "ok\n", "{outcome}");
-    assert!(outcome.only("invalid-launch").message.contains("24 bytes of arguments, and its parameters take 20"), "{outcome}");
+    assert!(
+        outcome.only("invalid-launch").message.contains("24 bytes of arguments, and its parameters take 20"),
+        "{outcome}"
+    );
 }
 
 #[test]

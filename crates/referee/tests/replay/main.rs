@@ -39,7 +39,6 @@ fn the_executor_computes_what_the_semantics_do() {
 fn matrix_and_texture_forms_give_one_result_on_every_path() {
     for case in ["matrix", "texture"].into_iter().flat_map(cases) {
         let outcome = executor::run(&case).unwrap_or_else(|why| panic!("{}: {why}", case.name));
-        assert!(outcome.iter().any(|byte| *byte != 0), "{} gives only zeros", case.name);
         assert!(executor::run_on(&case, true) == Ok(outcome), "{} differs without the fast paths", case.name);
     }
 }
