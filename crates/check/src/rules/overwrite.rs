@@ -3,7 +3,7 @@
 //! Bringing a struct back, pointer and all, is correct, so the verdict needs the bytes that arrive. The copy is
 //! therefore carried out, and undone if it has replaced the pointer with something that is no pointer.
 
-use cuvet_host::{Part, Place, pages};
+use cuvet_host::{Place, pages};
 use cuvet_ops::{self as ops, Direction, Op, Stream};
 use cuvet_report::Kind;
 
@@ -58,12 +58,11 @@ fn held_at_the_end(case: &Case, span: Span) -> Option<Block> {
         let value = unsafe { (address as *const u64).read_volatile() };
         (value >> 32 != 0 && value.is_multiple_of(BLOCK_ALIGNMENT)).then_some(())?;
         let block = case.ledger().live_at(value).filter(|block| block.base == value).cloned()?;
+        // The ledger has just disowned this home, so the value is a leftover of an object that is gone.
+        block.home.is_none_or(|home| home.address != address).then_some(())?;
         let home = Home { address, place };
         let member = case.checker.names.get(case.site.stack, !(address - span.start), || {
             let parts = names::parts_at(Some(case.trace), &place, span.start);
-            // A copy of a whole struct is meant to replace its members, whose old values may be mere leftovers.
-            let is_copied_whole = |part: &Part| part.address == span.start && part.end() == span.end();
-            (!parts.iter().any(is_copied_whole)).then_some(())?;
             parts.iter().find(|part| part.ty.is_array() && part.end() <= address)?;
             home.part(Some(case.trace)).filter(|part| part.ty.is_pointer()).map(|part| names::Name::of(&part))
         });
