@@ -146,6 +146,7 @@ struct {
   void (*kernel)(Held, int *, int *, int *, int);
 } kernels[] = {
     ENTRY(global_past_the_end), ENTRY(global_before_the_start), ENTRY(one_of_several_merged),
+    ENTRY(some_of_many_merged),
     ENTRY(vector_straddles_the_end), ENTRY(index_from_memory), ENTRY(pointer_from_memory), ENTRY(stale_parameter),
     ENTRY(stale_from_memory), ENTRY(selected_pointer), ENTRY(loop_runs_over), ENTRY(atomic_past_the_end),
     ENTRY(shared_into_next), ENTRY(dynamic_shared_past_the_end), ENTRY(local_past_the_end),

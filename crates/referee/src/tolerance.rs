@@ -57,8 +57,8 @@ impl Tolerance {
             // Two steps in the weight of a level.
             (0.0, 2.0 / 256.0)
         } else if image.is("srgb") {
-            // The hardware's table has eight significant bits, and its filter sixteen in fixed point.
-            (1.0 / 128.0, 1.0 / 65535.0)
+            // The hardware keeps eight significant bits. A filtered result has those of its brightest texel, at most 1.
+            if image.is("linear") { (0.0, 1.0 / 128.0) } else { (1.0 / 128.0, 0.0) }
         } else if image.is("s8x2") && image.is("linear") {
             // One step of the 16-bit result, and that step's own rounding.
             (0.0, 1.01 / 32767.0)

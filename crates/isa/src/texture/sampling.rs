@@ -7,7 +7,7 @@ use crate::arrays::Each;
 /// How many values a normalised coordinate can take from 0 to 1, along an axis of `size` texels. It is rounded down.
 #[inline(always)]
 pub(super) fn coordinate_steps(size: f64) -> f64 {
-    if size > 8192.0 { (1 << 22) as f64 } else { (1 << 21) as f64 }
+    f64::from(1 << (21 + u32::from(size > 8192.0) + u32::from(size > 65536.0)))
 }
 
 #[derive(Clone, Copy)]

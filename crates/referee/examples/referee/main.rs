@@ -11,9 +11,9 @@ use cuvet_referee::{Case, FAMILIES, cases, module};
 
 use driver::Driver;
 
-const USAGE: &str = "usage: referee ptx FAMILY             print the kernels of a family
-       referee record FULL [FAMILY]   run one or every family on the GPU, into the folder FULL
-       referee compact FULL TO        write the compact form of FULL into the folder TO";
+const USAGE: &str = "usage: referee ptx FAMILY                 print the kernels of a family
+       referee record FULL [FAMILY]       run one or every family on the GPU, into the folder FULL
+       referee compact FULL TO [FAMILY]   write the compact form of FULL into the folder TO";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -25,6 +25,9 @@ fn main() -> Result<()> {
         }
         ["record", folder, family] => {
             fs::write(Path::new(folder).join(family), record(&Driver::open()?, family)?.concat())?
+        }
+        ["compact", full, folder, family] => {
+            fs::write(Path::new(folder).join(family), shrink(&Path::new(full).join(family), family)?.concat())?
         }
         ["compact", full, folder] => write_families(folder, |family| shrink(&Path::new(full).join(family), family))?,
         _ => bail!(USAGE),
