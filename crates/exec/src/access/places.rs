@@ -50,10 +50,43 @@ impl Reach<'_> {
     #[inline(always)]
     pub fn for_each_lane(&self, mut visit: impl FnMut(usize, u64)) {
         for warp in self.lanes.warps() {
-            for bit in bits(self.lanes.word(warp)) {
-                visit(warp * 32 + bit, self.offset(warp * 32 + bit));
+            let (first, word) = (warp * 32, self.lanes.word(warp));
+            if word != u32::MAX {
+                for bit in bits(word) {
+                    visit(first + bit, self.offset(first + bit));
+                }
+                continue;
+            }
+            for (lane, offset) in (first..).zip(self.offsets_of_warp(first)) {
+                visit(lane, offset);
             }
         }
+    }
+
+    #[inline(always)]
+    fn offsets_of_warp(&self, first: usize) -> [u64; 32] {
+        let mut offsets = [0; 32];
+        match self.places {
+            Places::Linear(Linear { base, dx, dy }) => {
+                let (columns, rows) = (&self.shape.columns[first..][..32], &self.shape.rows[first..][..32]);
+                for lane in 0..32 {
+                    let (across, down) = (dx.wrapping_mul(columns[lane].into()), dy.wrapping_mul(rows[lane].into()));
+                    offsets[lane] = base.wrapping_add(across).wrapping_add(down);
+                }
+            }
+            Places::Listed(origin) => {
+                for (offset, &listed) in offsets.iter_mut().zip(&self.listed[first..][..32]) {
+                    *offset = origin.wrapping_add(listed.into());
+                }
+            }
+        }
+        offsets
+    }
+
+    /// Whether a formula gives the runs, so that [`Reach::for_each_run`] need not look at each lane.
+    #[inline(always)]
+    pub fn has_plain_runs(&self) -> bool {
+        matches!(self.places, Places::Linear(linear) if linear.is_uniform() || linear.dx == self.size && self.lanes.is_unbroken())
     }
 
     /// The lowest offset, and the end of the highest access, or a little more.

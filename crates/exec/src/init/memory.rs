@@ -6,7 +6,7 @@ use cuvet_fault::{self as fault, AccessKind, Cause, Fault, Frame, Use};
 use rustc_hash::FxBuildHasher;
 
 use super::Taint;
-use crate::access::{Places, Realm, Target};
+use crate::access::{Places, Reach, Realm, Target};
 use crate::block::{Block, Mask};
 use crate::code::{Access, Action, SiteId, Step};
 use crate::memory::origins::Origin;
@@ -15,25 +15,58 @@ use crate::memory::shadow::{ByteState, Shadow};
 /// Up to this many bytes, testing all between the lowest and the highest access is quicker than testing each.
 const SMALL_HULL: u64 = 8 << 10;
 
+#[inline(always)]
+fn is_amid_defined_bytes(shadow: &Shadow, reach: &Reach) -> bool {
+    let (low, high) = reach.hull();
+    high - low <= SMALL_HULL && shadow.is_defined(low, high - low)
+}
+
+#[inline(always)]
+fn is_defined(shadow: &Shadow, reach: &Reach) -> bool {
+    if is_amid_defined_bytes(shadow, reach) {
+        return true;
+    }
+    let mut defined = true;
+    if reach.has_plain_runs() {
+        reach.for_each_run(|offset, len, _| defined &= shadow.is_defined(offset, len));
+    } else {
+        let bitmap = shadow.bitmap();
+        reach.for_each_lane(
+            #[inline(always)]
+            |_, offset| defined &= bitmap.has_few(offset, reach.size),
+        );
+    }
+    defined
+}
+
+#[inline(always)]
+fn define(shadow: &Shadow, reach: &Reach) {
+    if reach.has_plain_runs() || !shadow.is_private() {
+        reach.for_each_run(|offset, len, _| shadow.define(offset, len));
+    } else if !is_amid_defined_bytes(shadow, reach) {
+        let (bitmap, mut gained) = (shadow.bitmap(), 0);
+        reach.for_each_lane(
+            #[inline(always)]
+            |_, offset| gained += bitmap.add_few(offset, reach.size),
+        );
+        shadow.count_gained(gained);
+    }
+}
+
 impl Block<'_> {
     #[inline(always)]
     pub fn track_definedness(&mut self, step: &Step, access: &Access, target: &Target, places: Places, lanes: &Mask) {
         let reach = self.reach(access, places, lanes);
         let shadow = target.shadow().filter(|shadow| !shadow.is_complete());
         let stores_garbage = self.careful && step.sources[1..].iter().any(|&value| self.taints.touches(value, lanes));
-        let mut defined = true;
-        match shadow {
+        let defined = match shadow {
             Some(shadow) if access.kind == AccessKind::Write => {
-                reach.for_each_run(|offset, len, _| shadow.define(offset, len))
+                define(shadow, &reach);
+                true
             }
-            Some(shadow) => {
-                let (low, high) = reach.hull();
-                if high - low > SMALL_HULL || !shadow.is_defined(low, high - low) {
-                    reach.for_each_run(|offset, len, _| defined &= shadow.is_defined(offset, len));
-                }
-            }
-            None => {}
-        }
+            Some(shadow) => is_defined(shadow, &reach),
+            None => true,
+        };
         if stores_garbage || !defined {
             self.move_garbage(step, access, target, places, lanes);
         }

@@ -54,6 +54,37 @@ pub fn words_of(offset: u64, len: u64) -> impl Iterator<Item = (usize, u64)> {
     [head].into_iter().chain(whole.map(|word| (word, !0))).chain([tail]).filter(|&(_, bits)| bits != 0)
 }
 
+/// A shadow's bits, for loops over the lanes of an access. Each method takes fewer than 64 bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Bitmap<'a>(&'a [AtomicU64]);
+
+impl Bitmap<'_> {
+    /// The first word of a range, and the range's bits in that word and in the next.
+    #[inline(always)]
+    fn locate(offset: u64, len: u64) -> (usize, u64, u64) {
+        let bits = u128::from((1u64 << len) - 1) << (offset % 64);
+        ((offset / 64) as usize, bits as u64, (bits >> 64) as u64)
+    }
+
+    #[inline(always)]
+    pub fn has_few(self, offset: u64, len: u64) -> bool {
+        let (word, bits, more) = Bitmap::locate(offset, len);
+        !self.0[word].load(Relaxed) & bits == 0 && (more == 0 || !self.0[word + 1].load(Relaxed) & more == 0)
+    }
+
+    /// Only for a private shadow. Gives the number of new bytes, which [`Shadow::count_gained`] must be told.
+    #[inline(always)]
+    pub fn add_few(self, offset: u64, len: u64) -> u64 {
+        let add = |word: &AtomicU64, bits: u64| {
+            let old = word.load(Relaxed);
+            word.store(old | bits, Relaxed);
+            u64::from((bits & !old).count_ones())
+        };
+        let (word, bits, more) = Bitmap::locate(offset, len);
+        add(&self.0[word], bits) + if more == 0 { 0 } else { add(&self.0[word + 1], more) }
+    }
+}
+
 impl Shadow {
     pub fn undefined(size: u64, private: bool) -> Result<Shadow, OutOfMemory> {
         let defined = Buffer::zeroed(size.div_ceil(64) * 8)?;
@@ -64,6 +95,15 @@ impl Shadow {
     fn words(&self) -> &[AtomicU64] {
         // SAFETY: the buffer is aligned, zeroed, this long, and only ever used as these atomics.
         unsafe { std::slice::from_raw_parts(self.defined.data().cast(), self.defined.len() as usize / 8) }
+    }
+
+    #[inline]
+    pub fn bitmap(&self) -> Bitmap<'_> {
+        Bitmap(self.words())
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.private
     }
 
     fn details(&self) -> Option<&[AtomicU32]> {
@@ -108,6 +148,11 @@ impl Shadow {
             }
             word.store(!0, Relaxed);
         }
+        self.count_gained(gained);
+    }
+
+    #[inline]
+    pub fn count_gained(&self, gained: u64) {
         if self.private {
             self.missing.store(self.missing.load(Relaxed) - gained, Relaxed);
         } else if gained > 0 {

@@ -13,6 +13,8 @@ pub struct Clocks {
     /// Both are empty until they are needed.
     warps: Vec<Warp>,
     lanes: Vec<Lane>,
+    /// The warps whose lanes have all met since any of them last changed, and so have nothing to tell each other.
+    in_step: u32,
     /// Locations in shared memory, and barriers of part of the block. A full barrier says more than any of them.
     pub private: Locations,
 }
@@ -42,7 +44,7 @@ struct Lane {
 impl Clocks {
     #[inline]
     pub fn reset(&mut self) {
-        (self.now, self.barrier) = (0, 0);
+        (self.now, self.barrier, self.in_step) = (0, 0, 0);
         self.warps.clear();
         self.lanes.clear();
         self.private.clear();
@@ -56,6 +58,7 @@ impl Clocks {
         if self.lanes.len() <= lane {
             self.lanes.resize((lane + 1).next_multiple_of(32), Lane::default());
         }
+        self.in_step &= !(1 << (lane / 32));
         &mut self.lanes[lane]
     }
 
@@ -65,6 +68,7 @@ impl Clocks {
         self.barrier = self.now;
         if !self.lanes.is_empty() {
             self.private.clear();
+            self.in_step = 0;
             self.pool(all, |cover| cover.block = cover.own.max(cover.warp).max(cover.block));
         }
     }
@@ -86,8 +90,9 @@ impl Clocks {
             bits(lanes).for_each(|lane| joined[lane] = self.now);
             bits(lanes).for_each(|lane| pairs[lane] = joined);
         }
-        if !self.lanes.is_empty() {
+        if !self.lanes.is_empty() && self.in_step >> warp & 1 == 0 {
             self.pool(&Mask::of_warp(warp, lanes), |cover| cover.warp = cover.own.max(cover.warp));
+            self.in_step |= u32::from(lanes == all.word(warp)) << warp;
         }
     }
 

@@ -39,15 +39,19 @@ pub fn find_suspects(log: &Log, shape: &Shape, owners: &mut Owners, everything: 
     suspects
 }
 
+/// The axis with the shorter step and then the other, each as its step and its number of lanes.
+#[inline]
+fn axes(places: Linear, shape: &Shape) -> [(u64, u64); 2] {
+    let axes = [(places.dx, u64::from(shape.width)), (places.dy, shape.height_in_rows())];
+    let [one, other] =
+        axes.map(|(step, count)| if count > 1 { ((step as i64).unsigned_abs(), count) } else { (u64::MAX, 1) });
+    if other.0 < one.0 { [other, one] } else { [one, other] }
+}
+
 /// Whether no two lanes of the block have overlapping accesses at these places.
 #[inline]
 fn is_one_to_one(places: Linear, size: u8, shape: &Shape) -> bool {
-    let axes = [(places.dx, u64::from(shape.width)), (places.dy, shape.height_in_rows())];
-    let [mut near, mut far] =
-        axes.map(|(step, count)| if count > 1 { ((step as i64).unsigned_abs(), count) } else { (u64::MAX, 1) });
-    if far.0 < near.0 {
-        (near, far) = (far, near);
-    }
+    let [near, far] = axes(places, shape);
     near.0 >= u64::from(size) && far.0 >= near.0.saturating_mul(near.1 - 1).saturating_add(size.into())
 }
 
@@ -64,7 +68,7 @@ fn is_apart(entries: &[&Entry], log: &Log, shape: &Shape) -> bool {
     };
     if entries.len() <= FEW {
         let writes = entries.iter().filter(|entry| entry.manner.kind != AccessKind::Read);
-        return writes.into_iter().all(|write| {
+        let pairs_are_apart = writes.into_iter().all(|write| {
             let (own, lane) = (formula(write), sole_lane(write));
             entries.iter().all(|other| {
                 other.hull.0 >= write.hull.1
@@ -75,6 +79,9 @@ fn is_apart(entries: &[&Entry], log: &Log, shape: &Shape) -> bool {
                     || lane.is_some() && sole_lane(other) == lane
             })
         });
+        if pairs_are_apart {
+            return true;
+        }
     }
     if sole_lane(entries[0]).is_some_and(|lane| entries.iter().all(|entry| sole_lane(entry) == Some(lane))) {
         return true;
@@ -83,12 +90,16 @@ fn is_apart(entries: &[&Entry], log: &Log, shape: &Shape) -> bool {
     let Some((pattern, size)) = formula(entries[0]) else { return false };
     let alike =
         |entry: &&Entry| formula(entry).filter(|&(it, its)| (it.dx, it.dy, its) == (pattern.dx, pattern.dy, size));
-    let Some(mut bases) = entries.iter().map(|entry| Some(alike(entry)?.0.base)).collect::<Option<Vec<u64>>>() else {
-        return false;
-    };
+    let bases = entries.iter().map(|entry| Some(alike(entry)?.0.base));
+    let Some(mut bases) = bases.collect::<Option<SmallVec<[u64; FEW]>>>() else { return false };
     let (below, above) = pattern.spread(&shape.extent(&shape.all));
     bases.sort_unstable();
-    bases.windows(2).all(|pair| pair[0] == pair[1] || pair[1] - pair[0] >= (above - below) as u64 + u64::from(size))
+    let clears = |length: u64| bases.windows(2).all(|pair| pair[0] == pair[1] || pair[1] - pair[0] >= length);
+    // Or it moves each line of the pattern along, and never as far as the next line.
+    let [near, far] = axes(pattern, shape);
+    let line = near.0.saturating_mul(near.1 - 1).saturating_add(size.into());
+    clears((above - below) as u64 + u64::from(size))
+        || clears(line) && far.0 >= (bases[bases.len() - 1] - bases[0]).saturating_add(line)
 }
 
 impl Owners {
@@ -103,16 +114,20 @@ impl Owners {
         for writing in [true, false] {
             for entry in entries.iter().filter(|entry| (entry.manner.kind != AccessKind::Read) == writing) {
                 let cells = u64::from(entry.manner.size) >> grain;
-                log.reach(entry, shape).for_each_lane(|lane, address| {
-                    for cell in 0..cells {
-                        let owner = &mut table[((address >> grain) + cell) as usize % OWNERS];
-                        let own = round | lane as u32;
-                        foreign |= *owner >= round && *owner != own;
-                        if writing {
-                            *owner = own;
-                        }
-                    }
-                });
+                let reach = log.reach(entry, shape);
+                for cell in 0..cells {
+                    reach.for_each_lane(
+                        #[inline(always)]
+                        |lane, address| {
+                            let owner = &mut table[((address >> grain) + cell) as usize % OWNERS];
+                            let own = round | lane as u32;
+                            foreign |= (*owner >= round) & (*owner != own);
+                            if writing {
+                                *owner = own;
+                            }
+                        },
+                    );
+                }
                 if foreign {
                     return false;
                 }

@@ -6,7 +6,7 @@ use cuvet_fault::AccessKind;
 
 use super::handlers;
 use super::lanes::{Narrow, Wide, halves, source};
-use super::rows::{load_rows, moves_rows, next_distance, store_rows};
+use super::rows::{load_rows, move_packed, moves_rows, next_distance, store_rows};
 use crate::access::{Owner, Places, Realm, Target, extend, generic_address};
 use crate::block::{Block, Linear, Mask};
 use crate::code::{Access, Action, Op, Reg};
@@ -149,7 +149,7 @@ fn observe(block: &mut Block, op: &Op, access: &Access, target: &Target, places:
     block.observe(&op.step, access, target, places, active(block));
 }
 
-/// Moves the data of any checked access, through a list of offsets.
+/// Moves the data of any checked access, if need be through a list of offsets.
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 #[inline(never)]
 fn transfer(block: &mut Block, op: &Op, access: &Access, target: &Target, places: Places) {
@@ -164,6 +164,8 @@ fn transfer(block: &mut Block, op: &Op, access: &Access, target: &Target, places
     };
     let linear = match places {
         Places::Listed(origin) => return move_listed(block, origin, active(block)),
+        // SAFETY: as above.
+        Places::Linear(linear) if unsafe { move_packed(block, &op.step, access, target, linear) } => return,
         Places::Linear(linear) => linear,
     };
     let (below, above) = linear.spread(&block.extent);

@@ -2,10 +2,12 @@
 
 use std::arch::x86_64::*;
 
+use cuvet_fault::AccessKind;
+
 use super::lanes::source;
 use crate::access::{Realm, Target};
 use crate::block::{Block, Form, Linear, bits};
-use crate::code::{Access, Class, Reg};
+use crate::code::{Access, Action, Class, Reg, Step};
 
 /// Whether an access moves one whole register, and the lanes of each group of eight are evenly spaced.
 #[inline(always)]
@@ -126,5 +128,123 @@ pub unsafe fn store_rows<T, V>(block: &mut Block, value: Reg, data: *mut u8, pla
         let from = |lane: usize| values.warp::<V>(lane / 32).cast::<T>().add(lane % 32);
         let group = |lane: usize, to: *mut u8| to.cast::<V>().write_unaligned(from(lane).cast::<V>().read());
         each_group(block, data, places, ahead, group, |lane, to| to.cast::<T>().write_unaligned(from(lane).read()));
+    }
+}
+
+/// Calls `$move` with the type of an element and their number, if the access is of a common packed form.
+macro_rules! by_packing {
+    ($access:expr, $move:ident $arguments:tt) => {
+        match ($access.element, $access.count, $access.signed) {
+            (1, 1, false) => $move::<u8, 1> $arguments,
+            (1, 1, true) => $move::<i8, 1> $arguments,
+            (1, 4, false) => $move::<u8, 4> $arguments,
+            (2, 1, false) => $move::<u16, 1> $arguments,
+            (2, 1, true) => $move::<i16, 1> $arguments,
+            (2, 2, false) => $move::<u16, 2> $arguments,
+            (4, 2, _) => $move::<i32, 2> $arguments,
+            (4, 4, _) => $move::<i32, 4> $arguments,
+            _ => return false,
+        }
+    };
+}
+
+/// Moves vectors, bytes or half words of neighbouring lanes. Says whether the access was of such a form.
+///
+/// # Safety
+/// The places must be checked.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+pub unsafe fn move_packed(block: &mut Block, step: &Step, access: &Access, target: &Target, places: Linear) -> bool {
+    let loads = matches!(step.action, Action::Load(_));
+    let registers = if loads { &step.results[..] } else { &step.sources[1..] };
+    let is_packed = places.dx == access.size()
+        && (block.shape.regular || block.shape.is_flat(places))
+        && !(access.order.is_strong() || access.kind == AccessKind::Atomic)
+        && registers.len() == usize::from(access.count)
+        && registers.iter().all(|&register| block.regs.slot(register).class == Class::Narrow);
+    if !is_packed {
+        return false;
+    }
+    let ahead = next_distance(block, access, target, places);
+    // SAFETY: the caller vouches for the places, and the form and the registers have just been checked.
+    unsafe {
+        if loads {
+            by_packing!(access, load_packed(block, registers, target.data, places, ahead));
+        } else {
+            by_packing!(access, store_packed(block, registers, target.data, places, ahead));
+        }
+    }
+    true
+}
+
+/// # Safety
+/// The places must be checked, `N` elements of `T` apart, and there must be `N` narrow results.
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+unsafe fn load_packed<T: Copy + Into<i32>, const N: usize>(
+    block: &mut Block,
+    results: &[Reg],
+    data: *mut u8,
+    places: Linear,
+    ahead: usize,
+) {
+    let mut arrays = [std::ptr::null_mut::<i32>(); N];
+    for (array, &result) in arrays.iter_mut().zip(results) {
+        if block.is_protected(result) {
+            block.regs.spill(result);
+        }
+        let slot = block.regs.slot_mut(result);
+        (slot.form, *array) = (Form::Lanes, slot.data.cast());
+    }
+    // SAFETY: the caller vouches for the places, and each array has all lanes.
+    unsafe {
+        let group = |lane: usize, from: *mut u8| {
+            let packed = from.cast::<[[T; N]; 8]>().read_unaligned();
+            for (index, array) in arrays.iter().enumerate() {
+                let mut values = [0; 8];
+                for (value, elements) in values.iter_mut().zip(&packed) {
+                    *value = elements[index].into();
+                }
+                array.add(lane).cast::<[i32; 8]>().write(values);
+            }
+        };
+        let single = |lane: usize, from: *mut u8| {
+            for (array, element) in arrays.iter().zip(from.cast::<[T; N]>().read_unaligned()) {
+                array.add(lane).write(element.into());
+            }
+        };
+        each_group(block, data, places, ahead, group, single);
+    }
+}
+
+/// # Safety
+/// As for [`load_packed`].
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+unsafe fn store_packed<T: Copy + Default, const N: usize>(
+    block: &mut Block,
+    values: &[Reg],
+    data: *mut u8,
+    places: Linear,
+    ahead: usize,
+) {
+    let mut arrays = [std::ptr::null::<i32>(); N];
+    for (array, &value) in arrays.iter_mut().zip(values) {
+        *array = block.regs.array(value).cast();
+    }
+    // SAFETY: as in `load_packed`. An element is an integer of at most four bytes, so it is the low bytes of a value.
+    unsafe {
+        let group = |lane: usize, to: *mut u8| {
+            let mut packed = [[T::default(); N]; 8];
+            for (index, array) in arrays.iter().enumerate() {
+                for (elements, value) in packed.iter_mut().zip(array.add(lane).cast::<[i32; 8]>().read()) {
+                    elements[index] = std::mem::transmute_copy(&value);
+                }
+            }
+            to.cast::<[[T; N]; 8]>().write_unaligned(packed);
+        };
+        let single = |lane: usize, to: *mut u8| {
+            for (index, array) in arrays.iter().enumerate() {
+                to.cast::<T>().add(index).write_unaligned(array.add(lane).cast::<T>().read());
+            }
+        };
+        each_group(block, data, places, ahead, group, single);
     }
 }

@@ -76,9 +76,24 @@ fn access() -> impl Strategy<Value = String> {
     })
 }
 
+/// Neighbouring lanes store a vector each, and load it back in another order.
+fn packed_access() -> impl Strategy<Value = String> {
+    let kinds = [("u8", 1, 4), ("u16", 2, 2), ("u32", 4, 2), ("u32", 4, 4)];
+    select(kinds.to_vec()).prop_map(|(ty, element, count)| {
+        let [stored, loaded] =
+            [["%r0", "%r1", "%r2", "%r3"], ["%r3", "%r0", "%r1", "%r2"]].map(|all| all[..count].join(", "));
+        let size = element * count;
+        format!(
+            "mov.u32 %r4, tile; mad.lo.u32 %r4, %r7, {size}, %r4; add.u32 %r4, %r4, {};
+            st.shared.v{count}.{ty} [%r4], {{{stored}}}; ld.shared.v{count}.{ty} {{{loaded}}}, [%r4];\n",
+            size.min(12) * 2048
+        )
+    })
+}
+
 fn statements() -> impl Strategy<Value = String> {
-    let plain =
-        prop::collection::vec(prop_oneof![6 => computation(), 1 => access()], 1..7).prop_map(|lines| lines.concat());
+    let plain = prop::collection::vec(prop_oneof![12 => computation(), 2 => access(), 1 => packed_access()], 1..7)
+        .prop_map(|lines| lines.concat());
     plain.prop_recursive(3, 12, 3, |inner| {
         let choice = (0..4u8, inner.clone(), inner.clone())
             .prop_map(|(p, yes, no)| format!("{{ @%p{p} bra YES; {{ {no} }} bra END; YES: {{ {yes} }} END: }}\n"));
@@ -143,6 +158,27 @@ proptest! {
             prop_assert_eq!(differs.map(|at| (at / RECORD, at % RECORD)), None, "thread and byte; portable: {}", portable);
             prop_assert_eq!(got.1, reference.1, "bad accesses; portable: {}", portable);
         }
+    }
+
+    #[test]
+    fn stores_in_a_pattern_race_exactly_when_two_threads_share_a_word(
+        [width, height] in select(vec![[8u32, 1], [8, 4], [5, 3], [32, 2]]),
+        [across, down] in [select(vec![1u32, 2, 3, 8, 40]), select(vec![1u32, 8, 16, 33, 64, 200])],
+        (step, rounds) in (1..70u32, select(vec![2u32, 3, 14])),
+    ) {
+        let stores = (0..rounds).map(|round| format!("st.shared.u32 [%r2+{}], %r3;", round * step * 4));
+        let text = format!(
+            ".shared .align 4 .b8 tile[16384]; mov.u32 %r0, %tid.x; mov.u32 %r1, %tid.y; mov.u32 %r2, tile;
+            mad.lo.u32 %r2, %r0, {across} * 4, %r2; mad.lo.u32 %r2, %r1, {down} * 4, %r2; mad.lo.u32 %r3, %r1, 32, %r0; {}",
+            stores.collect::<String>()
+        );
+        let mut owners = std::collections::HashMap::new();
+        let mut threads = (0..width).flat_map(|x| (0..height).map(move |y| (x, y)));
+        let shares = threads.any(|(x, y)| {
+            (0..rounds).any(|round| *owners.entry(x * across + y * down + round * step).or_insert((x, y)) != (x, y))
+        });
+        let outcome = kernel(&Memory::new(true), &text).run(&launch(1, [width, height, 1], [0, 0]), &Silence);
+        prop_assert_eq!(!outcome.faults.is_empty(), shares, "{:?}", outcome.faults.first());
     }
 }
 
