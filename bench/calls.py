@@ -36,8 +36,8 @@ def measure(command: list[str]) -> Cost:
     return Cost(float(found[1]), usage.ru_maxrss / 1024)
 
 
-def best(commands: list[list[str]], rounds: int = ROUNDS) -> list[Cost]:
-    runs = [[measure(command) for command in commands] for _ in range(rounds)]
+def best(commands: list[list[str]]) -> list[Cost]:
+    runs = [[measure(command) for command in commands] for _ in range(ROUNDS)]
     return [min(costs) for costs in zip(*runs)]
 
 
@@ -54,14 +54,16 @@ def main() -> None:
 
         getpid, copy = best([[*checked, calls, case, "500000"] for case in ("system_calls", "copies")])
         allowed = 5 * getpid.microseconds + 2
-        print(f"an 8-byte cudaMemcpy: {copy.microseconds:.2f} us, {copy.microseconds / allowed:.2f} of (5 getpid + 2 us)")
+        print(
+            f"an 8-byte cudaMemcpy: {copy.microseconds:.2f} us, {copy.microseconds / allowed:.2f} of (5 getpid + 2 us)"
+        )
 
         plain, hooked = best([[heap, "20000000"], [*checked, heap, "20000000"]])
         ratio = hooked.microseconds / plain.microseconds
         print(f"free and malloc: {hooked.microseconds * 1000:.1f} ns, {ratio:.2f} times the plain program's")
 
         for case, count in LOADS.items():
-            small, large = best([[*checked, calls, case, str(size)] for size in (count, 10 * count)], rounds=2)
+            small, large = best([[*checked, calls, case, str(size)] for size in (count, 10 * count)])
             growth = 10 * large.microseconds / small.microseconds
             memory = f"{small.megabytes:.0f} to {large.megabytes:.0f} MB"
             print(f"{case}, from {count:,} to ten times that: {growth:.1f} times the time, {memory}")

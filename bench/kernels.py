@@ -98,7 +98,9 @@ def measure_growth(command: list[str]) -> None:
     large = 10 * SMALL_MEGABYTES
     print(f"\n| | Time at {large} MB / at {SMALL_MEGABYTES} MB | Peak memory / {large} MB |\n| --- | --- | --- |")
     for case in GROWTH_CASES:
-        rounds = [[finish(start([*command, case, str(size)])) for size in (SMALL_MEGABYTES, large)] for _ in range(2)]
+        rounds = [
+            [finish(start([*command, case, str(size)])) for size in (SMALL_MEGABYTES, large)] for _ in range(ROUNDS)
+        ]
         few, many = (min(times[case] for times, _ in runs) for runs in zip(*rounds))
         print(f"| {case} | {many / few:.1f} | {max(peak for _, (_, peak) in rounds) / large:.1f} |", flush=True)
 
@@ -116,7 +118,10 @@ def main() -> None:
 
         nvcc = [cuvet, "nvcc", "-g", "-lineinfo"]
         kernels, trivial, growth = (build(nvcc, f"{name}.cu", name) for name in ("kernels", "trivial", "growth"))
-        plain, asan = build(["g++"], "baseline.cpp", "plain"), build(["g++", "-fsanitize=address"], "baseline.cpp", "asan")
+        plain, asan = (
+            build(["g++"], "baseline.cpp", "plain"),
+            build(["g++", "-fsanitize=address"], "baseline.cpp", "asan"),
+        )
         compare_kernels(run, kernels, plain, asan)
         time_start([*run, trivial])
         measure_growth([*run, "--threads", "1", growth])

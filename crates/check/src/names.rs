@@ -183,7 +183,10 @@ pub(crate) fn relate_heap(draft: &mut Draft, block: &heap::Block) {
 
 /// Names that were looked up while a call's frames were live. A look-up reads debug info, so each is made once.
 #[derive(Default)]
-pub(crate) struct NameCache(Mutex<FxHashMap<(Stack, u64), Option<Arc<Name>>>>);
+pub(crate) struct NameCache(Mutex<FxHashMap<NameKey, Option<Arc<Name>>>>);
+
+/// A call's stack, and a number for what was asked of it.
+type NameKey = (Stack, u64);
 
 impl NameCache {
     const CAPACITY: usize = 4096;

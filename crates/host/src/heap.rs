@@ -62,7 +62,7 @@ fn word(level: usize, address: u64) -> Option<&'static AtomicU64> {
 
 #[inline(always)]
 fn start_word(start: u64, caller: u64) -> u64 {
-    (caller << CALLER_SHIFT & !FREED) | USED | (start & 16) * (UPPER_HALF / 16)
+    (caller << CALLER_SHIFT & !FREED) | USED | ((start & 16) * (UPPER_HALF / 16))
 }
 
 #[inline(always)]

@@ -83,7 +83,7 @@ fn rule_at(pc: u64) -> Rule {
     if pc < pages::ADDRESS_LIMIT
         && rule.offset < 8 << 20
         && rule.saved_bp < 8 << 8
-        && (rule.offset | rule.saved_bp) % 8 == 0
+        && (rule.offset | rule.saved_bp).is_multiple_of(8)
     {
         older.store(newest, Relaxed);
         slot.store(tag << 30 | (rule.base as u64) << 28 | (rule.offset / 8) << 8 | (rule.saved_bp / 8), Relaxed);

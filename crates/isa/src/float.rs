@@ -20,6 +20,7 @@ pub(crate) fn decode(form: &mut Form) -> Option<Semantics> {
 }
 
 /// An operation on a scalar, or on both elements of an `x2` type.
+#[expect(clippy::redundant_closure, reason = "a call through a reference would not be inlined into the vector loop")]
 pub(crate) fn elementwise<const N: usize>(
     ty: Type,
     element: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,

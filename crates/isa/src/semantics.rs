@@ -136,6 +136,7 @@ fn lane_loop<const N: usize, const M: usize>(
 }
 
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[expect(clippy::redundant_closure, reason = "a call through a reference would not be inlined into the vector loop")]
 fn vector_loop<const N: usize, const M: usize>(
     widths: &Widths<N, M>,
     lane: &impl Fn([u64; N]) -> [u64; M],

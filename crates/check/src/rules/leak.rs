@@ -21,6 +21,7 @@ struct Leak {
 
 pub(crate) fn report_all(checker: &Checker) {
     let ledger = checker.ledger.lock();
+    #[expect(clippy::mutable_key_type, reason = "a stack's cache of resolved frames is no part of its hash")]
     let mut by_site: FxHashMap<Site, Leak> = FxHashMap::default();
     let is_leak =
         |block: &&Block| matches!(block.source, Source::Allocation | Source::StreamOrdered) && block.lost_by.is_none();

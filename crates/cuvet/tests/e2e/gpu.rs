@@ -13,8 +13,8 @@ use crate::support::{Outcome, Run, assert_contains, assert_marked_finding, build
 /// The cases that only the CPU device can find.
 const CPU_ONLY: [&str; 3] = ["shared-race.cu", "global-race.cu", "kernel-reads-uninitialised.cu"];
 
+#[expect(clippy::explicit_write, reason = "the test runner's capture would hide `eprintln!`")]
 fn skip(why: &str) {
-    // Written past the test runner's capture, which would hide it.
     writeln!(std::io::stderr(), "skipped {}: {why}", std::thread::current().name().unwrap_or_default()).unwrap();
 }
 

@@ -158,8 +158,8 @@ impl Block<'_> {
                 return each_lane(&self.offsets.listed, lanes, |_, offset| add(offset, amount as u32));
             }
             let amounts = self.regs.array(operand).cast::<u32>();
-            // SAFETY: the array has an element for the lane.
             return each_lane(&self.offsets.listed, lanes, |lane, offset| {
+                // SAFETY: the array has an element for the lane.
                 add(offset, unsafe { amounts.add(lane).read() })
             });
         }
