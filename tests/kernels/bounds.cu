@@ -134,9 +134,24 @@ template <bool FIXED> void asserted() {
   assert_kernel<<<2, 40>>>(FIXED ? 40 : 39);
 }
 
+__global__ void publish(int** place, int* lasting, int index) {
+  int values[4] = {};
+  values[index] = 1;
+  *place = lasting ? lasting : values;
+}
+__global__ void follow(int** place) {
+  **place = 2;  // escaped_local: invalid-device-pointer
+}
+template <bool FIXED> void escaped_local() {
+  Buffer<int*> place(1);
+  Buffer<int> lasting(4);
+  publish<<<1, 1>>>(place.data, FIXED ? lasting.data : nullptr, 1);
+  follow<<<1, 1>>>(place.data);
+}
+
 int main(int argc, char** argv) {
   return run_pairs(argc, argv,
                    {PAIR(in_constant), PAIR(before_variable), PAIR(dynamic_shared), PAIR(in_local), PAIR(wrapped),
                     PAIR(misaligned), PAIR(vector_tail), PAIR(loaded_pointer), PAIR(bottomless), CORRECT(calls),
-                    PAIR(null_call), PAIR(asserted)});
+                    PAIR(null_call), PAIR(asserted), PAIR(escaped_local)});
 }

@@ -65,6 +65,8 @@ __global__ void block_wide_kernel(const int* in, int* out, int* sum, int n) {
   int first = Reduce(storage.reduce).Sum(items[0], (n + 2) / 3);
   if (threadIdx.x == 0) *sum = first;
   __syncthreads();
+  // A scan has no partial form. It adds each thread's total in and subtracts it again, so that must be defined.
+  for (int i = 0; i < 3 && threadIdx.x == n / 3; i++) items[i] = threadIdx.x * 3 + i < n ? items[i] : 0;
   Scan(storage.scan).InclusiveSum(items, items);
   __syncthreads();
   Store(storage.store).Store(out, items, n);

@@ -95,7 +95,7 @@ SCENARIO(exec_with_a_cleared_environment) {
     const char *arguments[] = {"life", "exec_with_a_cleared_environment", bug ? "bug" : nullptr, nullptr}, *environment[] = {"EXECUTED=1", nullptr};
     EXPECT(execve("/proc/self/exe", (char**)arguments, (char**)environment) == 0);
   }
-  if (bug) cudaMemset(nullptr, 0, 4);  // error: invalid-device-pointer
+  if (bug) EXPECT(cudaMemset(nullptr, 0, 4) != cudaSuccess);  // error: invalid-device-pointer
 }
 
 __global__ void late_overrun(int* out, int index) {

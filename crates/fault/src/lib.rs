@@ -48,6 +48,10 @@ pub enum Cause {
         access: Access,
         parameter: Option<u32>,
     },
+    /// The address is that of a local variable in another kernel.
+    ForeignLocal {
+        access: Access,
+    },
     Misaligned {
         access: Access,
         object: Option<Object>,
@@ -152,6 +156,7 @@ impl Cause {
     pub fn hardware_error(&self) -> Option<HardwareError> {
         match self {
             Cause::WildAddress { .. }
+            | Cause::ForeignLocal { .. }
             | Cause::Forbidden { .. }
             | Cause::WrongDevice { .. }
             | Cause::OutsideSurface { .. }

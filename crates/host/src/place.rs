@@ -147,6 +147,16 @@ impl Place {
             _ => None,
         }
     }
+
+    /// As [`Place::variable`], but where an inlined function borrows the slot of a variable that its caller has yet
+    /// to use, this gives the borrower.
+    pub fn innermost_variable(&self, address: u64) -> Option<Variable> {
+        let Place::Stack(place) = self else { return self.variable(address) };
+        match place.holders(address).find(|(local, ..)| local.in_scope && !local.is_parameter) {
+            Some((local, start, size)) => variable(local.die, start, size, Some(local)),
+            None => self.variable(address),
+        }
+    }
 }
 
 impl Trace {

@@ -199,6 +199,23 @@ fn culprit<'a>(incident: &'a Incident, address: u64, parameter: Option<u32>) -> 
         .max_by_key(|argument| argument.value)
 }
 
+pub(super) fn foreign_local(incident: &Incident, access: &Access) -> FindingId {
+    let (kernel, verb, who) = (incident.kernel(), verb(access.kind), who(&incident.fault.actor));
+    let (finding, _) = incident.send((Kind::InvalidDevicePointer, "local"), |draft| {
+        let length = bytes(access.size.into());
+        draft.message(t!(
+            "{kernel} {verb} through a pointer to a local variable of another kernel",
+            "{kernel} 通过指向另一个核函数局部变量的指针{verb}"
+        ));
+        draft.label(t!("{who} {verb} {length}", "{who} {verb} {length}"));
+        draft.help(t!(
+            "a local variable belongs to one thread and ends with it: keep the data in memory from cudaMalloc",
+            "局部变量只属于一个线程，并随线程结束而消失：请把数据放在 cudaMalloc 分配的内存中"
+        ));
+    });
+    finding
+}
+
 pub(super) fn wild(incident: &Incident, access: &Access, parameter: Option<u32>) -> FindingId {
     let address = access.address;
     let argument = culprit(incident, address, parameter);

@@ -70,11 +70,16 @@ impl Incident<'_> {
                 checks.init.then(|| uninitialised::report(self, access, object, used, *written)).flatten()
             }
             Cause::Race { access, object, other, other_kind, excuse } => {
-                checks.race.then(|| races::report(self, access, object, (other, *other_kind), *excuse))
+                // A library may rely on a harmless race, and its user could not mend it anyway.
+                let is_librarys =
+                    excuse.is_some() && [&self.fault.actor, other].into_iter().all(races::is_in_a_library);
+                (checks.race && !is_librarys)
+                    .then(|| races::report(self, access, object, (other, *other_kind), *excuse))
             }
             Cause::OutOfBounds { access, object } => Some(access::out_of_bounds(self, access, object)),
             Cause::UseAfterFree { access, object } => Some(access::use_after_free(self, access, object)),
             Cause::WildAddress { access, parameter } => Some(access::wild(self, access, *parameter)),
+            Cause::ForeignLocal { access } => Some(access::foreign_local(self, access)),
             Cause::Misaligned { access, object } => Some(access::misaligned(self, access, object.as_ref())),
             Cause::Forbidden { access, object } => Some(access::forbidden(self, access, object)),
             Cause::WrongDevice { access, object } => Some(access::wrong_device(self, access, object)),

@@ -8,6 +8,10 @@ use super::{Incident, who};
 use crate::draft::Draft;
 use crate::site;
 
+pub(super) fn is_in_a_library(actor: &Actor) -> bool {
+    actor.stack.first().and_then(|frame| frame.file.as_deref()).is_some_and(|file| !site::is_user_file(file))
+}
+
 pub(super) fn report(
     incident: &Incident,
     access: &Access,

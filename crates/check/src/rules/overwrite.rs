@@ -76,7 +76,7 @@ fn is_still_a_pointer(case: &Case, block: &Block) -> bool {
     if !matches!(home.place, Place::Stack(_)) {
         return true;
     }
-    let owner = |place: Place| place.variable(home.address).map(|variable| (variable.whole.path, variable.declared));
+    let owner = |place: Place| place.innermost_variable(home.address).map(|it| (it.whole.path, it.declared));
     owner(home.place).is_some() && owner(home.place) == owner(case.trace.place(home.address))
 }
 

@@ -126,6 +126,7 @@ impl Block<'_> {
             Verdict::Forbidden => Cause::Forbidden { access, object },
             Verdict::WrongDevice => Cause::WrongDevice { access, object },
             Verdict::Misaligned => Cause::Misaligned { access, object: Some(object) },
+            Verdict::Wild if windows::could_be_in_a_local(access.address) => Cause::ForeignLocal { access },
             Verdict::Wild => Cause::WildAddress { access, parameter },
             Verdict::NoMemory => {
                 Cause::Unsupported { what: "a kernel whose local memory the host has no room for".into() }

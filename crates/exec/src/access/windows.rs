@@ -43,6 +43,11 @@ pub fn is_shared(address: u64) -> bool {
     matches!(window(address), Window::Shared(_))
 }
 
+/// Stricter than [`window`], since garbage falls into the local window easily.
+pub fn could_be_in_a_local(address: u64) -> bool {
+    matches!(window(address), Window::Local { base, .. } if address.wrapping_sub(base) < MAX_LOCAL_SIZE)
+}
+
 pub fn window(address: u64) -> Window {
     /// A generic pointer can stray beyond the 32 bits of the shared space.
     const SHARED_REACH: u64 = 1 << 36;

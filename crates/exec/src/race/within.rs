@@ -16,8 +16,55 @@ const CAPACITY: usize = 1 << 18;
 /// The last accesses of each place that needed a close look.
 #[derive(Default)]
 pub struct Within {
-    cells: FxHashMap<u64, Cell>,
+    cells: Cells,
     steps: Vec<(Manner, u64)>,
+}
+
+/// A cell for each address that has been asked for. Neighbouring addresses share one look-up in the map.
+#[derive(Default)]
+struct Cells {
+    lines: FxHashMap<u64, usize>,
+    /// The number of the line that was used last, and its index.
+    recent: Option<(u64, usize)>,
+    /// For each byte of each line, one more than the index of its cell, or 0.
+    slots: Vec<[u32; LINE]>,
+    cells: Vec<Cell>,
+}
+
+const LINE: usize = 64;
+
+impl Cells {
+    #[inline]
+    fn at(&mut self, address: u64) -> &mut Cell {
+        let number = address / LINE as u64;
+        let line = match self.recent {
+            Some((recent, line)) if recent == number => line,
+            _ => *self.lines.entry(number).or_insert_with(|| {
+                self.slots.push([0; LINE]);
+                self.slots.len() - 1
+            }),
+        };
+        self.recent = Some((number, line));
+        let slot = &mut self.slots[line][address as usize % LINE];
+        if *slot == 0 {
+            self.cells.push(Cell::default());
+            *slot = self.cells.len() as u32;
+        }
+        &mut self.cells[*slot as usize - 1]
+    }
+
+    fn len(&self) -> usize {
+        self.cells.len()
+    }
+
+    fn clear(&mut self) {
+        // Clearing a map costs by capacity, which one long interval must not leave large for all later ones.
+        self.lines.clear();
+        self.lines.shrink_to(self.slots.len() * 4);
+        self.recent = None;
+        self.slots.clear();
+        self.cells.clear();
+    }
 }
 
 /// Two accesses of each class: plain write, strong write, plain read and strong read.
@@ -43,10 +90,7 @@ impl Within {
     pub fn clear(&mut self) {
         if !self.is_empty() {
             self.steps.clear();
-            // Clearing costs by capacity, which one long interval must not leave large for all later ones.
-            let used = self.cells.len();
             self.cells.clear();
-            self.cells.shrink_to(used * 4);
         }
     }
 
@@ -74,7 +118,7 @@ impl Within {
             |old: &Mark| Past { block: side.block, lane: Some(old.lane), moment: self.steps[old.step as usize - 1].1 };
         let mut reported = [0; 8];
         for address in (address..address + u64::from(manner.size)).step_by(1 << grain) {
-            let cell = self.cells.entry(address).or_default();
+            let cell = self.cells.at(address);
             let rivals = if manner.kind == AccessKind::Read { &cell[..2] } else { &cell[..] };
             for (old, reported) in rivals
                 .as_flattened()
