@@ -81,15 +81,27 @@ impl Faults {
         }
     }
 
-    pub fn has(&self, spot: Spot, variant: Variant) -> bool {
-        self.0.contains_key(&(spot, None, variant))
+    /// Drops the faults that `chosen` picks by their spot and variant.
+    pub fn discard(&mut self, chosen: impl Fn(Spot, Variant) -> bool) {
+        self.0.retain(|&(spot, _, variant), _| !chosen(spot, variant));
     }
 
-    /// Drops the faults that `chosen` picks by their spot and variant.
-    pub fn discard(&mut self, chosen: impl Fn(&Faults, Spot, Variant) -> bool) {
-        let doomed: Vec<_> =
-            self.0.keys().filter(|&&(spot, _, variant)| chosen(self, spot, variant)).copied().collect();
-        doomed.iter().for_each(|key| drop(self.0.remove(key)));
+    /// Where two accesses race in earnest, the times that they had an excuse count too. Which racing stores happen to
+    /// write the same value depends on the schedule, but the sum does not.
+    pub fn fold_excused_races(&mut self) {
+        let keys: Vec<_> = self.0.keys().copied().collect();
+        for key @ (spot, _, variant) in keys {
+            let Variant::Race { other, kinds, excuse: Some(_) } = variant else { continue };
+            let earnest = Variant::Race { other, kinds, excuse: None };
+            if self.0.contains_key(&(spot, None, earnest))
+                && let Some(mut entry) = self.0.remove(&key)
+            {
+                if let Pending::Cause(Cause::Race { excuse, .. }) = &mut entry.fault {
+                    *excuse = None;
+                }
+                self.note(entry.first, None, earnest, entry.count, || Some(entry.fault));
+            }
+        }
     }
 
     /// In an order that does not depend on the schedule.

@@ -98,17 +98,12 @@ impl GridRaces {
         self.early.lock().batches.values().for_each(|(_, log)| shared.across.check_all(log, grid));
         let found = &mut shared.across.found;
         // `old = *p; atomicCAS(p, old, new)` is how CUDA's own guide builds an atomic, and a stale peek does no harm.
-        found.discard(|_, spot, variant| match variant {
+        found.discard(|spot, variant| match variant {
             Variant::Race { kinds: [AccessKind::Read, AccessKind::Atomic], .. } => shared.peeks.contains(&spot),
             Variant::Race { kinds: [AccessKind::Atomic, AccessKind::Read], other, .. } => shared.peeks.contains(&other),
             _ => false,
         });
-        found.discard(|found, spot, variant| match variant {
-            Variant::Race { other, kinds, excuse: Some(_) } => {
-                found.has(spot, Variant::Race { other, kinds, excuse: None })
-            }
-            _ => false,
-        });
+        found.fold_excused_races();
         faults.absorb(std::mem::take(found));
         let limit =
             || "races between blocks, after the first 16 million accesses or releases of one launch".to_string();
