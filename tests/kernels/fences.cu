@@ -167,9 +167,25 @@ void compact() {
   EXPECT(count.read()[0] == 1000);
 }
 
+// Each block moves its word into the place of the one before, once that one says that it has read its own.
+template <bool FIXED> __global__ void shift_in_place_kernel(int* data, volatile int* done) {
+  int block = blockIdx.x;
+  if (!FIXED) done[block] = 1;
+  int value = data[block];  // shift_in_place: data-race
+  if (FIXED) done[block] = 1 + value;
+  if (block == 0) return;
+  while (!done[block - 1]) {}
+  data[block - 1] = value;  // shift_in_place: data-race
+}
+template <bool FIXED> void shift_in_place() {
+  Buffer<int> data(counting<int>(8)), done(zeros<int>(8));
+  shift_in_place_kernel<FIXED><<<8, 1>>>(data.data, done.data);
+  EXPECT(data.read()[6] == 7);
+}
+
 int main(int argc, char** argv) {
   return run_pairs(argc, argv,
                    {PAIR(last_block), PAIR(spokesman), PAIR(block_fence), PAIR(block_atomic), PAIR(relaxed_store),
                     PAIR(relaxed_load), PAIR(write_after_release), PAIR(wrong_lock), CORRECT(chain), PAIR(grid_barrier),
-                    CORRECT(compact)});
+                    CORRECT(compact), PAIR(shift_in_place)});
 }

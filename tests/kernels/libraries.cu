@@ -1,10 +1,14 @@
-// CUB and cooperative groups work on partial tiles, poll each other and reuse storage, and all of it is correct.
+// Thrust, CUB and cooperative groups work on partial tiles, poll each other and reuse storage, and all of it is correct.
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
 #include <cooperative_groups/scan.h>
 #include <algorithm>
 #include <cub/cub.cuh>
 #include <numeric>
+#include <thrust/device_vector.h>
+#include <thrust/remove.h>
+#include <thrust/set_operations.h>
+#include <thrust/unique.h>
 
 #include "pairs.h"
 
@@ -46,6 +50,16 @@ void device_wide() {
     EXPECT(count.read()[0] == std::unique(host.begin(), host.end()) - host.begin());
     unique.read(), lengths.read();
   }
+}
+
+void in_place() {
+  thrust::device_vector<int> values(counting<int>(3001)), keys(3001), sums(3001);
+  EXPECT(thrust::unique(values.begin(), values.end()) == values.end());
+  EXPECT(thrust::reduce_by_key(values.begin(), values.begin() + 77, values.begin(), keys.begin(), sums.begin()).first ==
+         keys.begin() + 77);
+  EXPECT(thrust::set_intersection(values.begin(), values.begin() + 99, keys.begin(), keys.begin() + 77, sums.begin()) ==
+         sums.begin() + 77);
+  EXPECT(thrust::remove_if(values.begin(), values.end(), IsOdd()) == values.begin() + 1501 && values[1500] == 3000);
 }
 
 __global__ void block_wide_kernel(const int* in, int* out, int* sum, int n) {
@@ -97,5 +111,5 @@ void groups() {
 }
 
 int main(int argc, char** argv) {
-  return run_pairs(argc, argv, {CORRECT(device_wide), CORRECT(block_wide), CORRECT(groups)});
+  return run_pairs(argc, argv, {CORRECT(device_wide), CORRECT(in_place), CORRECT(block_wide), CORRECT(groups)});
 }

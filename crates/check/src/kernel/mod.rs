@@ -70,11 +70,9 @@ impl Incident<'_> {
                 checks.init.then(|| uninitialised::report(self, access, object, used, *written)).flatten()
             }
             Cause::Race { access, object, other, other_kind, excuse } => {
-                // A library may rely on a harmless race, and its user could not mend it anyway.
-                let is_librarys =
-                    excuse.is_some() && [&self.fault.actor, other].into_iter().all(races::is_in_a_library);
-                (checks.race && !is_librarys)
-                    .then(|| races::report(self, access, object, (other, *other_kind), *excuse))
+                let other = (other, *other_kind);
+                let counts = checks.race && !races::is_a_librarys_own(&self.fault.actor, access, other, *excuse);
+                counts.then(|| races::report(self, access, object, other, *excuse))
             }
             Cause::OutOfBounds { access, object } => Some(access::out_of_bounds(self, access, object)),
             Cause::UseAfterFree { access, object } => Some(access::use_after_free(self, access, object)),

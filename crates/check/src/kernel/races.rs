@@ -1,6 +1,6 @@
 //! Races between the threads of one launch.
 
-use cuvet_fault::{Access, AccessKind, Actor, Excuse, Object, ObjectKind};
+use cuvet_fault::{Access, AccessKind, Actor, Excuse, Frame, Object, ObjectKind};
 use cuvet_report::{FindingId, Kind, Role};
 
 use super::objects::{Subject, verb};
@@ -8,8 +8,19 @@ use super::{Incident, who};
 use crate::draft::Draft;
 use crate::site;
 
-pub(super) fn is_in_a_library(actor: &Actor) -> bool {
-    actor.stack.first().and_then(|frame| frame.file.as_deref()).is_some_and(|file| !site::is_user_file(file))
+/// A library may rely on a harmless race, which its user could not mend anyway. In its own kernels that includes a
+/// block reading a neighbour's element while the neighbour writes it back unchanged.
+pub(super) fn is_a_librarys_own(
+    actor: &Actor,
+    access: &Access,
+    (other, other_kind): (&Actor, AccessKind),
+    excuse: Option<Excuse>,
+) -> bool {
+    let is_librarys = |frame: Option<&Frame>| frame.is_some_and(site::is_in_a_header_library);
+    let reads_a_neighbour = actor.block != other.block && [access.kind, other_kind].contains(&AccessKind::Read);
+    is_librarys(actor.stack.first())
+        && is_librarys(other.stack.first())
+        && (excuse.is_some() || reads_a_neighbour && is_librarys(actor.stack.last()))
 }
 
 pub(super) fn report(

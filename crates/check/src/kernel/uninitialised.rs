@@ -1,6 +1,6 @@
 //! Uninitialised values that came to matter.
 
-use cuvet_fault::{Access, Object, ObjectKind, Use, Written};
+use cuvet_fault::{Access, AccessKind, Frame, Object, ObjectKind, Use, Written};
 use cuvet_report::{FindingId, Kind, Role};
 
 use super::objects::Subject;
@@ -17,6 +17,9 @@ pub(super) fn report(
     used: &Use,
     written: Written,
 ) -> Option<FindingId> {
+    if is_a_librarys_scratch(incident, access, object, used) {
+        return None;
+    }
     let ledger = incident.checker.ledger.lock();
     let block = ledger.block_at(object.base).filter(|_| matches!(object.kind, ObjectKind::Allocation { .. }));
     let (explained, met_unsupported) = (block.and_then(|block| block.unwritten_by), ledger.met_unsupported);
@@ -42,6 +45,21 @@ pub(super) fn report(
     (!met_unsupported).then(|| {
         incident.send((Kind::UninitialisedRead, ""), |draft| word(incident, draft, access, object, used, written)).0
     })
+}
+
+/// Libraries compute on the idle parts of their local and shared tiles and throw the results away. An unoptimised
+/// build turns their selections into branches, and the user can do nothing about any of it.
+fn is_a_librarys_scratch(incident: &Incident, access: &Access, object: &Object, used: &Use) -> bool {
+    use ObjectKind::{DynamicShared, LocalFrame, LocalVariable, SharedVariable};
+    let is_scratch = matches!(object.kind, LocalFrame(_) | LocalVariable(_) | SharedVariable(_) | DynamicShared(_));
+    let (Use::Branch(use_stack) | Use::Address(use_stack)) = used else { return false };
+    let starts_there = |stack: &[Frame]| stack.first().is_some_and(site::is_in_a_header_library);
+    let load_stack = &incident.fault.actor.stack;
+    let is_own_kernel = load_stack.last().is_some_and(site::is_in_a_header_library);
+    is_scratch
+        && access.kind == AccessKind::Read
+        && starts_there(load_stack)
+        && (is_own_kernel || starts_there(use_stack))
 }
 
 fn word(incident: &Incident, draft: &mut Draft, access: &Access, object: &Object, used: &Use, written: Written) {

@@ -3,6 +3,7 @@
 use cuvet_fault::AccessKind;
 use rustc_hash::FxHashMap;
 
+use super::flags::Flags;
 use super::locations::Past;
 use super::log::{Entry, Event, Log, Manner};
 use super::verdict::{Side, conflict, report};
@@ -104,13 +105,14 @@ pub struct Across {
     recent: [u32; RECENT_STAMPS],
     /// The block whose accesses come in now. All cells from this value on are its own.
     current: (u64, u32),
+    flags: Flags,
     pub found: Faults,
     pub overflowed: bool,
 }
 
 impl Default for Across {
     fn default() -> Across {
-        let (pages, page_numbers, stamps, found) = Default::default();
+        let (pages, page_numbers, stamps, flags, found) = Default::default();
         Across {
             pages,
             page_numbers,
@@ -118,6 +120,7 @@ impl Default for Across {
             stamps,
             recent: [0; _],
             current: (u64::MAX, 0),
+            flags,
             found,
             overflowed: false,
         }
@@ -164,6 +167,9 @@ impl Across {
         let next = self.stamps.len() as u32 + 1;
         if self.current.0 != entry.block {
             self.current = (entry.block, next << DIGEST_BITS);
+        }
+        if ordered.is_some() && entry.manner.order.is_strong() {
+            self.flags.note(entry, next - 1);
         }
         let reach = log.reach(entry, &grid.shape);
         let who = match (reach.lanes.span(), entry.places) {
@@ -287,7 +293,8 @@ impl Across {
                 if !follows && (race.is_some() || class == visit.class && visit.ordered.is_some()) {
                     other.lane = old.lane(address, shape);
                     let past = Past { block: old.block, lane: other.lane, moment: old.moment };
-                    follows = visit.ordered.is_some_and(|ordered| ordered(past, lane));
+                    follows = race.is_some() && self.flags.frees(&other, cell >> DIGEST_BITS, entry.block)
+                        || visit.ordered.is_some_and(|ordered| ordered(past, lane));
                 }
                 // One report for an access, at its first cell that the other covers.
                 let starts_here = address.is_multiple_of(old.manner.size.min(entry.manner.size).into());

@@ -5,6 +5,7 @@
 //! between blocks.
 
 mod across;
+mod flags;
 mod locations;
 mod log;
 mod order;
