@@ -1,5 +1,5 @@
-// How the cost of checking grows with the data: `growth CASE MEGABYTES` runs kernels over that much device memory,
-// of which the host has no copy, and prints "CASE MILLISECONDS".
+// How the cost of checking grows with the data: `growth CASE MEGABYTES PASSES` runs kernels over that much device
+// memory, of which the host has no copy, and prints "CASE MILLISECONDS" for the mean pass.
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -27,14 +27,12 @@ __global__ void few_blocks(int* data, size_t count) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 3) return puts("usage: growth CASE MEGABYTES"), 2;
+  if (argc != 4) return puts("usage: growth CASE MEGABYTES PASSES"), 2;
   const std::string name = argv[1];
   const size_t bytes = atol(argv[2]) << 20, count = bytes / sizeof(int);
   int* data;
   cudaMalloc(&data, bytes);
-  double best = 1e30;
-  for (int round = 0; round < 3; round++) {
-    auto start = std::chrono::steady_clock::now();
+  auto pass = [&] {
     if (name == "bytes") {
       fill<<<bytes / 256, 256>>>((char*)data);
       in_place<<<bytes / 256, 256>>>((char*)data);
@@ -46,12 +44,15 @@ int main(int argc, char** argv) {
     if (name == "scattered") scattered<<<count / 256, 256>>>(data);
     if (name == "few-blocks") few_blocks<<<4, 256>>>(data, count);
     cudaDeviceSynchronize();
-    std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-    if (took.count() < best) best = took.count();
-  }
+  };
+  pass();
+  const int passes = atoi(argv[3]);
+  auto start = std::chrono::steady_clock::now();
+  for (int done = 0; done < passes; done++) pass();
+  std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
   char last = 0;
   cudaMemcpy(&last, data + count - 1, 1, cudaMemcpyDeviceToHost);
   cudaFree(data);
   if (last != 3) return printf("%s WRONG\n", argv[1]), 1;
-  printf("%s %.3f\n", argv[1], best);
+  printf("%s %.3f\n", argv[1], took.count() / passes);
 }

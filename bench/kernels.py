@@ -97,10 +97,10 @@ def time_start(command: list[str]) -> None:
 def measure_growth(command: list[str]) -> None:
     large = 10 * SMALL_MEGABYTES
     print(f"\n| | Time at {large} MB / at {SMALL_MEGABYTES} MB | Peak memory / {large} MB |\n| --- | --- | --- |")
+    # Both runs last about as long, since the best of several short runs would dodge noise that a long one cannot.
+    loads = [[str(SMALL_MEGABYTES), "10"], [str(large), "1"]]
     for case in GROWTH_CASES:
-        rounds = [
-            [finish(start([*command, case, str(size)])) for size in (SMALL_MEGABYTES, large)] for _ in range(ROUNDS)
-        ]
+        rounds = [[finish(start([*command, case, *load])) for load in loads] for _ in range(ROUNDS)]
         few, many = (min(times[case] for times, _ in runs) for runs in zip(*rounds))
         print(f"| {case} | {many / few:.1f} | {max(peak for _, (_, peak) in rounds) / large:.1f} |", flush=True)
 

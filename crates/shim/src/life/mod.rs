@@ -6,7 +6,7 @@ mod io;
 mod runtimes;
 mod signals;
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_long, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,6 +25,7 @@ static ORPHANED: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    safe fn mi_option_set(option: c_int, value: c_long);
 }
 
 #[used]
@@ -49,6 +50,9 @@ fn start() {
     }
     let libraries = watch::reporter().and_then(|reporter| reporter.settings().libraries.as_ref());
     libraries.and_then(|folder| children::remember(folder.as_os_str().as_encoded_bytes()));
+    // A long launch would otherwise see the shadow of the last one returned to the system, and fault it all in again.
+    const PURGE_DELAY_IN_MILLISECONDS: c_int = 15;
+    mi_option_set(PURGE_DELAY_IN_MILLISECONDS, 10_000);
     io::resolve_all();
     signals::observe();
     // SAFETY: the handlers are functions of this library, which is never unloaded.
