@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cuvet_host::pages::PAGE;
 use cuvet_ops::{
-    self as ops, Address, Handle, Launch, MemoryKind, Op, Outcome, Pitched, Release, Result, Stream, Target,
+    self as ops, Address, Handle, Launch, MemoryKind, Observer, Op, Outcome, Pitched, Release, Result, Stream, Target,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -70,8 +70,11 @@ pub(crate) fn passed_through(checker: &Checker, name: &str) {
         return;
     }
     let is_opaque = OPAQUE.iter().any(|part| name.contains(part));
+    if is_opaque && !checker.order.is_opaque.swap(true, Relaxed) {
+        let reason = t!("cuvet does not follow how {name} orders it", "cuvet 无法跟踪 {name} 建立的顺序");
+        checker.unchecked(&t!("the order of later work in streams", "流中后续工作的顺序"), &reason, None);
+    }
     if is_opaque || WAITING.iter().any(|part| name.contains(part)) {
-        checker.order.is_opaque.fetch_or(is_opaque, Relaxed);
         let mut state = checker.order.state.lock();
         state.clocks.host_waits_for_context(Handle::NULL);
         state.host_has_waited();

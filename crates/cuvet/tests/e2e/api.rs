@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Program, build, build_exactly, cached, judge_bug, judge_clean, nvcc, repository, succeed};
+use crate::support::{Program, Run, build, build_exactly, cached, judge_bug, judge_clean, nvcc, repository, succeed};
 
 #[track_caller]
 fn assert_cases_pass(program: &Program, cases: &[&str]) {
@@ -56,7 +56,6 @@ pub const MEMORY_CASES: &[&str] = &[
     "pools",
     "virtual_memory",
     "batch_of_copies",
-    "streams_ordered_by_a_word",
     "registered",
     "between_processes",
 ];
@@ -114,6 +113,20 @@ fn nodes_that_no_edge_orders_race() {
 #[test]
 fn every_kind_of_memory_works() {
     assert_cases_pass(&build("tests/api/memory.cu", &[]), MEMORY_CASES);
+}
+
+/// The program is correct, but a race in it could not be found, so the report must say so.
+#[track_caller]
+pub fn assert_order_by_a_word_is_listed(run: Run) {
+    let outcome = run.args(["streams_ordered_by_a_word"]).finish();
+    assert_eq!((outcome.status, outcome.stdout.as_str(), outcome.kinds()), (0, "ok\n", vec![]), "{outcome}");
+    let [gap] = outcome.report.unchecked() else { panic!("not one gap: {outcome}") };
+    assert!(gap.message.contains("cuStreamWaitValue32"), "{outcome}");
+}
+
+#[test]
+fn streams_ordered_by_a_word_run_and_are_listed_as_unchecked() {
+    assert_order_by_a_word_is_listed(build("tests/api/memory.cu", &[]).run());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::api::{GRAPH_CASES, MEMORY_CASES};
+use crate::api::{GRAPH_CASES, MEMORY_CASES, assert_order_by_a_word_is_listed};
 use crate::support::{Outcome, Run, cached, isolate, repository, succeed};
 
 /// A Python with the CUDA packages that the examples name.
@@ -86,6 +86,9 @@ fn programs_built_with_cuda_12() {
         succeed(build.arg(&program).arg(repository(format!("tests/api/{source}.cu"))));
         for case in cases {
             Run::new(&program).args([case]).finish().assert_clean("ok");
+        }
+        if source == "memory" {
+            assert_order_by_a_word_is_listed(Run::new(&program));
         }
     }
 }
