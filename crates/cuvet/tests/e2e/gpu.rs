@@ -122,6 +122,12 @@ on_a_gpu! {
         assert_contains(&format!("{}{}", outcome.stdout, outcome.stderr), &["cudaSuccess", "no usable PTX", "-gencode"]);
     }
 
+    fn a_batch_of_copies_runs_and_is_listed() {
+        let outcome = gpu(build("tests/api/memory.cu", &[]).run().args(["batch_of_copies"]));
+        outcome.assert_clean("ok");
+        assert!(outcome.report.unchecked().iter().any(|gap| gap.name == "a batch of copies"), "{outcome}");
+    }
+
     fn frameworks_print_the_same_and_draw_no_error() {
         let workloads = [("torch", "torch_training"), ("cupy", "cupy_arrays"), ("triton", "triton_compiled"), ("jax", "jax_compiled")];
         each_in_parallel(workloads, |(package, workload)| {

@@ -94,6 +94,8 @@ entry_points! {
         const READ_DURING_CALL: u32 = 2;
         // The real function must be called just once, so there the copies are not checked one by one.
         if watch::on_gpu() {
+            let reason = "on a GPU its copies are not checked one by one";
+            watch::observer().unchecked("a batch of copies", reason, Some("use `--device cpu`"));
             return call.perform(Op::Other);
         }
         let stream = call.stream(if has_new_parameters(call.entry) { stream } else { old_stream });
