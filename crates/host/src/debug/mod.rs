@@ -30,6 +30,7 @@ pub(crate) struct DebugInfo {
     index: Mutex<Index>,
     locals: RwLock<FxHashMap<u64, &'static [Local]>>,
     units: OnceLock<Vec<Unit>>,
+    jumps: OnceLock<Vec<tail_calls::TailCall>>,
     globals: OnceLock<FxHashMap<u64, Die>>,
 }
 
@@ -153,7 +154,14 @@ impl DebugInfo {
         let dwarf = Arc::new(load_dwarf(separate.as_ref().unwrap_or(elf), |id| Some(id.name()))?);
         let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?;
         let index = Mutex::new(Index(Box::leak(Box::new(context))));
-        Some(DebugInfo { dwarf, index, locals: RwLock::default(), units: OnceLock::new(), globals: OnceLock::new() })
+        Some(DebugInfo {
+            dwarf,
+            index,
+            locals: RwLock::default(),
+            units: OnceLock::new(),
+            jumps: OnceLock::new(),
+            globals: OnceLock::new(),
+        })
     }
 
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {

@@ -3,7 +3,7 @@
 use super::{DebugInfo, Die, Unit, finish};
 
 /// A jump from the end of one function to another.
-struct TailCall {
+pub(super) struct TailCall {
     from: Option<String>,
     to: String,
     /// An address inside the jump.
@@ -63,11 +63,15 @@ impl DebugInfo {
         let called = call_sites(unit)
             .find(|&(_, site)| return_address(site) == Some(address + 1))
             .map(|(_, site)| callee(site))?;
-        let jumps: Vec<TailCall> = match &called {
+        let own_jumps: Vec<TailCall>;
+        let jumps = match &called {
             Some(name) if is_leaf(name) => return None,
-            Some(_) => self.units().iter().copied().flat_map(tail_calls).collect(),
+            Some(_) => self.jumps.get_or_init(|| self.units().iter().copied().flat_map(tail_calls).collect()),
             // A call through a pointer could have gone anywhere, so only its own file is searched.
-            None => tail_calls(unit).collect(),
+            None => {
+                own_jumps = tail_calls(unit).collect();
+                &own_jumps
+            }
         };
         let is_reached = |jump: &&TailCall| {
             called.is_none()
