@@ -140,8 +140,8 @@ impl Checker {
             Op::Launch(Launch { site: Some(site), .. }) => trace.stack_returning_to(site),
             _ => trace.stack(),
         };
-        // The C++ header turns cudaMallocHost into this call.
         let mut site = Site { call: call.name, stack };
+        // The C++ header turns cudaMallocHost into this call.
         if call.name == "cudaHostAlloc"
             && !site.is_in_library()
             && stack.source().first().is_some_and(|frame| frame.function.starts_with("cudaMallocHost"))

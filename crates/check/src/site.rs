@@ -138,8 +138,8 @@ pub(crate) fn innermost(stack: &[Frame]) -> Location {
     device_locations(stack).into_iter().next().or_else(|| stack.first().map(device_location)).unwrap_or_default()
 }
 
-pub(crate) fn is_in_a_header_library(frame: &Frame) -> bool {
-    frame.file.as_deref().is_some_and(|file| !is_user_file(file))
+pub(crate) fn is_in_a_header_library(frame: Option<&Frame>) -> bool {
+    frame.and_then(|frame| frame.file.as_deref()).is_some_and(|file| !is_user_file(file))
 }
 
 /// "at line 19", "at other.cu:19" or "in `main`", for a reader who is looking at `from`.

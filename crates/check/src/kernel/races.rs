@@ -1,6 +1,6 @@
 //! Races between the threads of one launch.
 
-use cuvet_fault::{Access, AccessKind, Actor, Excuse, Frame, Object, ObjectKind};
+use cuvet_fault::{Access, AccessKind, Actor, Excuse, Object, ObjectKind};
 use cuvet_report::{FindingId, Kind, Role};
 
 use super::objects::{Subject, verb};
@@ -16,11 +16,10 @@ pub(super) fn is_a_librarys_own(
     (other, other_kind): (&Actor, AccessKind),
     excuse: Option<Excuse>,
 ) -> bool {
-    let is_librarys = |frame: Option<&Frame>| frame.is_some_and(site::is_in_a_header_library);
     let reads_a_neighbour = actor.block != other.block && [access.kind, other_kind].contains(&AccessKind::Read);
-    is_librarys(actor.stack.first())
-        && is_librarys(other.stack.first())
-        && (excuse.is_some() || reads_a_neighbour && is_librarys(actor.stack.last()))
+    site::is_in_a_header_library(actor.stack.first())
+        && site::is_in_a_header_library(other.stack.first())
+        && (excuse.is_some() || reads_a_neighbour && site::is_in_a_header_library(actor.stack.last()))
 }
 
 pub(super) fn report(

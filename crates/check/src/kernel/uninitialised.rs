@@ -1,6 +1,6 @@
 //! Uninitialised values that came to matter.
 
-use cuvet_fault::{Access, AccessKind, Frame, Object, ObjectKind, Use, Written};
+use cuvet_fault::{Access, AccessKind, Object, ObjectKind, Use, Written};
 use cuvet_report::{FindingId, Kind, Role};
 
 use super::objects::Subject;
@@ -53,13 +53,12 @@ fn is_a_librarys_scratch(incident: &Incident, access: &Access, object: &Object, 
     use ObjectKind::{DynamicShared, LocalFrame, LocalVariable, SharedVariable};
     let is_scratch = matches!(object.kind, LocalFrame(_) | LocalVariable(_) | SharedVariable(_) | DynamicShared(_));
     let (Use::Branch(use_stack) | Use::Address(use_stack)) = used else { return false };
-    let starts_there = |stack: &[Frame]| stack.first().is_some_and(site::is_in_a_header_library);
     let load_stack = &incident.fault.actor.stack;
-    let is_own_kernel = load_stack.last().is_some_and(site::is_in_a_header_library);
+    let is_own_kernel = site::is_in_a_header_library(load_stack.last());
     is_scratch
         && access.kind == AccessKind::Read
-        && starts_there(load_stack)
-        && (is_own_kernel || starts_there(use_stack))
+        && site::is_in_a_header_library(load_stack.first())
+        && (is_own_kernel || site::is_in_a_header_library(use_stack.first()))
 }
 
 fn word(incident: &Incident, draft: &mut Draft, access: &Access, object: &Object, used: &Use, written: Written) {

@@ -52,10 +52,10 @@ impl Sampler {
     pub(super) fn blend(&self, format: TexelFormat, taps: &[Tap]) -> Texel {
         let mut means = [0.0; 4];
         for &(bytes, weight) in taps.iter().filter(|(_, weight)| *weight != 0) {
-            let values = match format.kind {
-                ChannelKind::Float => self.convert(format, bytes).each(|bits| f64::from(f32::from_bits(bits))),
-                _ if self.srgb => self.convert(format, bytes).each(|bits| f64::from(f32::from_bits(bits))),
-                _ => Sampler::default().convert(format, bytes).each(|bits| f64::from(bits as i32)),
+            let values = if format.kind == ChannelKind::Float || self.srgb {
+                self.convert(format, bytes).each(|bits| f64::from(f32::from_bits(bits)))
+            } else {
+                Sampler::default().convert(format, bytes).each(|bits| f64::from(bits as i32))
             };
             means = [0, 1, 2, 3].each(|channel| means[channel] + values[channel] * (f64::from(weight) / 256.0));
         }

@@ -19,27 +19,25 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["ptx", family] => print!("{}", module(&cases(family).collect::<Vec<_>>())),
-        ["record", folder] => {
+        ["record", folder, ref only @ ..] if only.len() <= 1 => {
             let driver = Driver::open()?;
-            write_families(folder, |family| record(&driver, family))?;
+            write_families(folder, only.first(), |family| record(&driver, family))?;
         }
-        ["record", folder, family] => {
-            fs::write(Path::new(folder).join(family), record(&Driver::open()?, family)?.concat())?
+        ["compact", full, folder, ref only @ ..] if only.len() <= 1 => {
+            write_families(folder, only.first(), |family| shrink(&Path::new(full).join(family), family))?
         }
-        ["compact", full, folder, family] => {
-            fs::write(Path::new(folder).join(family), shrink(&Path::new(full).join(family), family)?.concat())?
-        }
-        ["compact", full, folder] => write_families(folder, |family| shrink(&Path::new(full).join(family), family))?,
         _ => bail!(USAGE),
     }
     Ok(())
 }
 
-fn write_families(folder: &str, contents: impl Fn(&str) -> Result<Vec<Vec<u8>>>) -> Result<()> {
+fn write_families(folder: &str, only: Option<&&str>, contents: impl Fn(&str) -> Result<Vec<Vec<u8>>>) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {folder}"))?;
-    FAMILIES
-        .iter()
-        .try_for_each(|(family, _)| Ok(fs::write(Path::new(folder).join(family), contents(family)?.concat())?))
+    let write = |family: &str| Ok(fs::write(Path::new(folder).join(family), contents(family)?.concat())?);
+    match only {
+        Some(family) => write(family),
+        None => FAMILIES.iter().try_for_each(|(family, _)| write(family)),
+    }
 }
 
 fn record(driver: &Driver, family: &str) -> Result<Vec<Vec<u8>>> {

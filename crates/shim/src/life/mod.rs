@@ -51,8 +51,9 @@ fn start() {
     let libraries = watch::reporter().and_then(|reporter| reporter.settings().libraries.as_ref());
     libraries.and_then(|folder| children::remember(folder.as_os_str().as_encoded_bytes()));
     // A long launch would otherwise see the shadow of the last one returned to the system, and fault it all in again.
-    const PURGE_DELAY_IN_MILLISECONDS: c_int = 15;
-    mi_option_set(PURGE_DELAY_IN_MILLISECONDS, 10_000);
+    const OPTION_PURGE_DELAY: c_int = 15;
+    const KEPT_MILLISECONDS: c_long = 10_000;
+    mi_option_set(OPTION_PURGE_DELAY, KEPT_MILLISECONDS);
     io::resolve_all();
     signals::observe();
     // SAFETY: the handlers are functions of this library, which is never unloaded.
