@@ -1,6 +1,7 @@
 // Launches kernels of accesses.cu or replays.cu through the driver API alone, so that a stand-in driver can serve it.
 // Usage: launcher MODULE STEP... A step is a kernel's name, or a word that changes how the later ones are launched.
 // link: -lcuda -cudart none
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cuda.h>
@@ -42,6 +43,10 @@ int main(int argc, char **argv) {
       way = argv[i];
       continue;
     }
+    if (way == "new-weights") {
+      CK(cuModuleGetGlobal(&base, nullptr, module, "weights"));
+      CK(cuMemcpyHtoD(base, &i, sizeof i));
+    }
     CUgraph graph = nullptr;
     if (way == "node") {
       CUgraphNode node;
@@ -56,10 +61,12 @@ int main(int argc, char **argv) {
       void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &size, CU_LAUNCH_PARAM_END};
       CK(cuLaunchKernel(kernel, 2, 1, 1, 64, 1, 1, 256, stream, nullptr, extra));
     } else {
-      if (way == "captured") CK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+      bool is_captured = way.rfind("captured", 0) == 0;
+      if (is_captured) CK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
       if (way == "narrow-first") CK(cuLaunchKernel(kernel, 1, 1, 1, 8, 1, 1, 256, stream, arguments, nullptr));
       CK(cuLaunchKernel(kernel, way == "wide" ? 500 : 2, 1, 1, 64, 1, 1, 256, stream, arguments, nullptr));
-      if (way == "captured") CK(cuStreamEndCapture(stream, &graph));
+      if (way == "captured-fill-of-freed") CK(cuMemsetD32Async(b, 1, 64, stream));
+      if (is_captured) CK(cuStreamEndCapture(stream, &graph));
       if (way == "two-streams-in-turn") CK(cuStreamSynchronize(stream));
       if (way.rfind("two-streams", 0) == 0) {
         CK(cuLaunchKernel(kernel, 3, 1, 1, 64, 1, 1, 256, second, arguments, nullptr));
@@ -69,11 +76,14 @@ int main(int argc, char **argv) {
     if (graph) {
       CUgraphExec exec;
       CK(cuGraphInstantiate(&exec, graph, 0));
+      if (way.find("freed") != std::string::npos) CK(cuMemFree(way == "captured-fill-of-freed" ? b : a));
       for (int round = 0; round < 2; round++) CK(cuGraphLaunch(exec, stream));
     }
     if (way == "unawaited") return 0;
+    if (way == "overwritten") CK(cuMemsetD32Async(a, 0, 64, stream));
     int first = 0, status = cuStreamSynchronize(stream);
     if (!status) CK(cuMemcpyDtoH(&first, out, sizeof first));
+    if (way == "killed") raise(SIGKILL);
     printf("%d %d\n", status, first);
   }
   cuCtxDestroy(context);

@@ -21,6 +21,29 @@ KERNEL(no_barrier) { mirror(false, held, out); }
 KERNEL(no_barrier_in_last_block) { mirror(blockIdx.x + 1 < gridDim.x, held, out); }
 KERNEL(no_barrier_in_one_block) { mirror(blockIdx.x != 77, held, out); }
 
+// No data decides its addresses, so a replay needs none.
+KERNEL(plainly_no_barrier) {
+  __shared__ int tile[64];
+  tile[T] = a[T];
+  if (blockIdx.x == 0) out[T] = tile[T ^ 32];
+}
+// It would race if `a` held zeros.
+KERNEL(spread_by_data) {
+  if (blockIdx.x == 0) out[T * a[T]] = 5 + T;
+}
+KERNEL(adds_and_counts) {
+  if (blockIdx.x == 0) out[T] += 1;
+  if (T == 0) atomicAdd(a, 1);
+}
+KERNEL(sends_garbage) {
+  if (blockIdx.x == 0) out[T] = out[64 + T] + 1;
+}
+
+__constant__ int weights[2] = {3, 4};
+KERNEL(reads_constants) {
+  if (blockIdx.x == 0) out[T] = weights[T % 2];
+}
+
 KERNEL(lost_update) {
   if (T == 0) *out += 1;
 }

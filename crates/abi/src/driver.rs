@@ -81,6 +81,7 @@ signatures! {
     cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(device: u32);
     cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(device: u32);
     cuDevicePrimaryCtxRetain(out: Out<Handle>, device: i32);
+    cuDeviceTotalMem_v2(out: Out<u64>, device: u32);
     cuEventCreate(out: Out<Handle>, flags: u32);
     cuEventDestroy_v2 | cuEventQuery(event: Handle);
     cuEventRecord(event: Handle, stream: Handle);
@@ -157,6 +158,7 @@ signatures! {
     cuMemHostUnregister(address: Address);
     cuMemMap(address: Address, size: u64, offset: u64, memory: Handle, flags: u64);
     cuMemPoolImportPointer(out: Out<Address>, pool: Handle, ticket: In<[u64; 8]>);
+    cuMemcpyDtoDAsync_v2(to: Address, from: Address, size: u64, stream: Handle);
     cuMemcpyDtoHAsync_v2(to: Address, from: Address, size: u64, stream: Handle);
     cuMemcpyHtoDAsync_v2(to: Address, from: Address, size: u64, stream: Handle);
     cuMemsetD8Async(to: Address, value: u8, count: u64, stream: Handle);
@@ -180,6 +182,10 @@ signatures! {
     cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream: Handle, number: u32);
     cuStreamCreate(out: Out<Handle>, flags: u32);
     cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Handle, out: Out<Handle>);
+    cuStreamGetCaptureInfo_v2(
+        stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>, nodes: Out<*const Handle>,
+        count: Out<usize>,
+    );
     cuStreamIsCapturing(stream: Handle, status: Out<u32>);
     cuStreamSynchronize(stream: Handle);
     cuThreadExchangeStreamCaptureMode(number: Out<u32>);

@@ -102,11 +102,13 @@ impl Checker {
     pub fn new(reporter: &'static Reporter, device: fn() -> &'static dyn Device) -> Checker {
         text::set_language(reporter.settings().lang);
         crate::site::set_third_party(&reporter.settings().third_party);
+        let mut ledger = Ledger::default();
+        ledger.packs_blocks = reporter.settings().device == cuvet_report::Device::Gpu;
         Checker {
             reporter,
             make_device: device,
             device: OnceLock::new(),
-            ledger: Mutex::default(),
+            ledger: Mutex::new(ledger),
             blame: Blame::default(),
             findings: Findings::new(reporter),
             fresh: Default::default(),
@@ -187,7 +189,9 @@ impl Checker {
         if matches!(call.op, Op::Other | Op::LastError { .. }) && !self.settings().trace {
             let result = carry_out();
             order::passed_through(self, call.name, call.meaning);
-            fresh::passed_through(self, call.meaning);
+            if matches!(call.op, Op::Other) {
+                fresh::passed_through(self, call.meaning);
+            }
             if let Some(error) =
                 result.err().filter(|error| matches!(call.op, Op::Other) || self.on_gpu() && error.is_sticky())
             {
@@ -355,6 +359,10 @@ impl Observer for Checker {
         fresh::unwritten(self)
     }
 
+    fn replay_is_pending(&self, call: CallId) {
+        fresh::await_replay(self, call);
+    }
+
     fn stored_garbage(&self, call: CallId, garbage: Vec<cuvet_fault::Garbage>) {
         fresh::stored(self, call, garbage);
     }
@@ -367,12 +375,15 @@ impl Observer for Checker {
         if self.on_gpu() { self.order.has_streams() } else { self.order.wants_footprint(call) }
     }
 
-    fn independent_launch(&self, call: CallId, touched: Vec<Touched>) {
+    fn independent_launch(&self, call: CallId, touched: Option<Vec<Touched>>) {
         self.order.independent_launch(call, touched);
     }
 
     fn footprint(&self, call: CallId, touched: Vec<Touched>) {
-        order::running::footprint(self, call, touched);
+        match self.on_gpu() {
+            true => order::samples::arrived(self, call, touched),
+            false => order::running::footprint(self, call, touched),
+        }
     }
 
     fn graph_footprint(&self, call: CallId, nodes: Vec<(CallId, Vec<Touched>)>) {

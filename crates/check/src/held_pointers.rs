@@ -80,10 +80,7 @@ pub(crate) fn guard(case: &Case) -> Option<Objection> {
 
 /// Each end comes with its extent, and with whether it is written.
 fn note_node(case: &Case, ends: impl IntoIterator<Item = (Option<Pitched>, [u64; 3], bool)>) {
-    if case.checker.on_gpu() {
-        if !case.site.is_in_library() {
-            case.checker.gap(Shortfall::Unchecked(Subject::GraphCopies, Reason::OnlyWhenMade));
-        }
+    if case.checker.on_gpu() && case.site.is_in_library() {
         return;
     }
     let operands =

@@ -199,6 +199,8 @@ pub(crate) struct Ledger {
     /// The bases of the live managed blocks.
     pub managed: BTreeSet<Address>,
     has_variables: bool,
+    /// Small pinned and managed blocks share pages, as they do on a GPU.
+    pub packs_blocks: bool,
     ended: BTreeMap<Address, Allocation>,
     ended_order: VecDeque<(Address, CallId)>,
     /// From the address of a home to the block that was last allocated into it.

@@ -34,7 +34,7 @@ impl Hull {
 impl Checker {
     /// Whether the checks can lead to guarded pages in this run.
     pub fn may_protect_pages(&self) -> bool {
-        self.settings().checks.race && !self.on_gpu()
+        self.settings().checks.race && (!self.on_gpu() || cuvet_host::tripwire::has_keys())
     }
 
     /// False for most addresses that have nothing to do with CUDA.

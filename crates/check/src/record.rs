@@ -40,7 +40,10 @@ pub(crate) fn module(ledger: &mut Ledger, op: &Op) {
 
 /// Enters the `__managed__` variables before the first launch, so that the host's use of them can be watched.
 pub(crate) fn managed_variables(case: &Case) {
-    if !matches!(case.call.op, Op::Launch(_) | Op::LaunchGraph { .. }) || !case.checker.may_protect_pages() {
+    if !matches!(case.call.op, Op::Launch(_) | Op::LaunchGraph { .. })
+        || !case.checker.may_protect_pages()
+        || case.checker.on_gpu()
+    {
         return;
     }
     let mut ledger = case.ledger();

@@ -23,7 +23,7 @@ pub use cuvet_isa::{tensor, texture};
 use cuvet_ops::{Api, Error, Model, Observer, Result};
 pub use graph::{CaptureInfo, CaptureMode, Condition, NodeKind, Slot, UpdateFailure};
 pub use memory::{ArrayShape, BlockInfo, PhysicalInfo, PoolCounter, Resource, Ticket};
-pub use stream::{StreamInfo, Work, spawn_quietly};
+pub use stream::{StreamInfo, Work};
 
 #[derive(Clone, Debug)]
 pub struct Config {

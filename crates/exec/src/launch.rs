@@ -27,6 +27,8 @@ pub struct Launch {
     pub sample: Option<Vec<[u32; 3]>>,
     /// Leaves out most blocks of a large launch, and repeats. See [`crate::Memory::is_unknown`].
     pub quick: bool,
+    /// Nothing that it reads from global memory is real, so a fault that may depend on that is withheld.
+    pub is_blind: bool,
     /// The ordinal of the device that runs it.
     pub device: u32,
     /// The other devices whose memory it may use.
@@ -63,6 +65,7 @@ impl Launch {
             stack_limit: 1024,
             sample: None,
             quick: false,
+            is_blind: false,
             device: 0,
             peers: 0,
             threads: 1,
@@ -90,6 +93,8 @@ pub struct Outcome {
     pub unchecked: Vec<Reason>,
     /// The size of the smallest block that the host can read, of those that a quick launch has left unknown.
     pub unknown_on_host: Option<u64>,
+    /// Values that are not real have decided an address or a branch.
+    pub is_steered_by_unknown: bool,
     pub(crate) doubts: crate::quick::Doubts,
 }
 

@@ -3,10 +3,14 @@
 /// A launch with no more threads than this is taken whole.
 const SMALL_LAUNCH: u64 = 8192;
 
+pub fn is_small(grid: [u32; 3], block: [u32; 3]) -> bool {
+    grid.iter().chain(&block).fold(1u64, |all, &side| all.saturating_mul(side.into())) <= SMALL_LAUNCH
+}
+
 /// The first and last blocks, where guards matter, those at the other corners, and neighbours, which race if any do.
 /// `None` means all blocks. Each `round` takes another pair from the inside.
 pub fn blocks(grid: [u32; 3], block: [u32; 3], round: u64) -> Option<Vec<[u32; 3]>> {
-    if grid.iter().chain(&block).fold(1u64, |all, &side| all.saturating_mul(side.into())) <= SMALL_LAUNCH {
+    if is_small(grid, block) {
         return None;
     }
     let last = grid.map(|side| side - 1);

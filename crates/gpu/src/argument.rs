@@ -30,6 +30,11 @@ impl Plan {
         self.argument_in_pools(call, pointer, &[], find)
     }
 
+    /// Whether a pointer in the added parameter leads to memory that cuvet does not model.
+    pub fn has_unbounded_slot(&self, argument: &[u64]) -> bool {
+        self.slots.iter().any(|slot| argument[slot.at as usize / 8 + 1] == Bounds::ANY.end)
+    }
+
     /// A pointer into one of the `pooled` blocks is held to that block, wherever in it it points.
     pub fn argument_in_pools(
         &self,

@@ -31,12 +31,14 @@ pub struct PaddedBlock {
     /// It comes from a stream-ordered pool, which hands its addresses out again while earlier kernels still run.
     pub pooled: bool,
     pub freed: bool,
+    /// The width and the pitch of its rows.
+    pub rows: Option<(u64, u64)>,
     record: Option<Record>,
 }
 
 impl PaddedBlock {
     pub fn new(base: u64, size: u64, kind: MemoryKind, context: Handle, pooled: bool) -> PaddedBlock {
-        PaddedBlock { base, size, kind, context, pooled, freed: false, record: None }
+        PaddedBlock { base, size, kind, context, pooled, freed: false, rows: None, record: None }
     }
 
     fn claimed(&self) -> Range<u64> {
@@ -55,6 +57,8 @@ impl PaddedBlock {
 #[derive(Default)]
 pub struct PaddedBlocks {
     pub table: Table,
+    /// How many blocks have been freed.
+    pub frees: u64,
     blocks: BTreeMap<u64, PaddedBlock>,
     /// Freed blocks that the driver has not been given back, oldest first.
     held: VecDeque<u64>,
@@ -72,6 +76,20 @@ impl PaddedBlocks {
         self.blocks.get(&base).copied()
     }
 
+    pub fn live(&self) -> impl Iterator<Item = PaddedBlock> {
+        self.blocks.values().filter(|block| !block.freed).copied()
+    }
+
+    /// The block that a pointer lies in, or just before.
+    pub fn meant_by(&self, pointer: u64) -> Option<PaddedBlock> {
+        let next = || self.blocks.range(pointer..pointer.saturating_add(REACH_BEFORE)).next().map(|(_, block)| *block);
+        self.around(pointer).filter(|block| block.claimed().contains(&pointer)).or_else(next)
+    }
+
+    pub fn set_rows(&mut self, base: u64, width: u64, pitch: u64) {
+        self.blocks.entry(base).and_modify(|block| block.rows = Some((width, pitch)));
+    }
+
     pub fn held_bytes(&self) -> u64 {
         self.held_bytes
     }
@@ -82,10 +100,7 @@ impl PaddedBlocks {
             Some(block) if block.claimed().contains(&pointer) => block.bounds(),
             None if pointer < REACH_BEFORE => Bounds::NONE,
             None if self.table.record_at(pointer) == Record::ANY || is_foreign() => Bounds::ANY,
-            _ => {
-                let next = self.blocks.range(pointer..pointer.saturating_add(REACH_BEFORE)).next();
-                next.map_or(Bounds::NONE, |(_, block)| block.bounds())
-            }
+            _ => self.meant_by(pointer).map_or(Bounds::NONE, |block| block.bounds()),
         }
     }
 
@@ -118,6 +133,7 @@ impl PaddedBlocks {
 
     pub fn remove(&mut self, base: u64) -> Option<PaddedBlock> {
         let block = self.blocks.remove(&base)?;
+        self.frees += u64::from(!block.freed);
         if let Some(record) = block.record {
             self.table.remove(block.claimed(), record);
         }
@@ -134,6 +150,7 @@ impl PaddedBlocks {
     pub fn free(&mut self, base: u64) -> Option<Vec<PaddedBlock>> {
         let block = self.blocks.get_mut(&base).filter(|block| !block.freed)?;
         block.freed = true;
+        self.frees += 1;
         let block = *block;
         if block.pooled {
             self.freed_pooled.push_back(base);

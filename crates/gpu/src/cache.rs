@@ -7,8 +7,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Options;
 use crate::code::digest;
-use crate::{Options, Rewritten};
 
 /// Past this size the oldest files go, down to half of it.
 const MOST_BYTES: u64 = 256 << 20;
@@ -28,18 +31,33 @@ pub fn path(cache: &Path, module: u64, kernel: &str, options: Options) -> PathBu
     cache.join("kernels").join(format!("{module:016x}{:016x}.json", digest((kernel, options, build()))))
 }
 
-pub fn load(path: &Path) -> Option<Rewritten> {
+fn list_path(cache: &Path, module: u64) -> PathBuf {
+    cache.join("kernels").join(format!("{module:016x}{:016x}.launched", build()))
+}
+
+/// The twins of a module that earlier runs have needed.
+pub fn launched(cache: &Path, module: u64) -> Vec<(String, Options)> {
+    load(&list_path(cache, module)).unwrap_or_default()
+}
+
+pub fn note_launched(cache: &Path, module: u64, kernel: &str, options: Options) -> Option<()> {
+    let (mut listed, entry) = (launched(cache, module), (kernel.to_owned(), options));
+    (!listed.contains(&entry)).then(|| listed.push(entry))?;
+    store(&list_path(cache, module), &listed)
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }
 
 /// The file appears whole or not at all, and a failure costs only time in a later run.
-pub fn store(path: &Path, rewritten: &Rewritten) -> Option<()> {
+pub fn store(path: &Path, value: &impl Serialize) -> Option<()> {
     static TRIMMED: OnceLock<Option<()>> = OnceLock::new();
     let folder = path.parent()?;
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
     TRIMMED.get_or_init(|| trim(folder, MOST_BYTES));
     let mut file = tempfile::NamedTempFile::new_in(folder).ok()?;
-    file.write_all(&serde_json::to_vec(rewritten).ok()?).ok()?;
+    file.write_all(&serde_json::to_vec(value).ok()?).ok()?;
     file.persist(path).ok().map(drop)
 }
 

@@ -60,7 +60,7 @@ pub struct KnownKernel {
     pub owner: Option<(Handle, Arc<Source>)>,
     pub described: Mutex<Option<Arc<Kernel>>>,
     pub twins: Mutex<Twins>,
-    pub(crate) replays: Mutex<KernelReplays>,
+    pub(crate) replays: KernelReplays,
 }
 
 #[derive(Default)]
@@ -147,23 +147,22 @@ pub fn parameters(query: fn(Handle, usize, Out<u64>, Out<u64>) -> Result<()>, ha
 impl Gpu {
     pub(crate) fn loaded(&self, owner: Handle, is_library: bool, image: std::result::Result<Image, NoPtx>) {
         let bytes = image.as_ref().map_or(&[][..], Image::bytes);
-        let linked = {
+        let prepared = self.ahead.source(bytes).filter(|_| is_library);
+        let linked = || {
             let code = lock(&self.code);
             (!code.linked.is_empty()).then(|| code.linked.get(&digest(bytes)).cloned()).flatten()
         };
-        let units = linked.unwrap_or_else(|| {
-            if file_holding(bytes.as_ptr()).is_some_and(|file| is_nvidia_library(&file)) {
-                Err(Reason::NvidiaLibrary)
-            } else {
-                choose(image).map(|ptx| vec![ptx])
-            }
-        });
+        let chosen = || match file_holding(bytes.as_ptr()).is_some_and(|file| is_nvidia_library(&file)) {
+            true => Err(Reason::NvidiaLibrary),
+            false => choose(image).map(|ptx| vec![ptx]),
+        };
+        let source = prepared.unwrap_or_else(|| Source::new(linked().unwrap_or_else(chosen), is_library));
         // The handle may have been another's, in a context that is gone.
         let mut code = lock(&self.code);
         if code.sources.contains_key(&owner) {
             code.unload(owner);
         }
-        code.sources.insert(owner, Source::new(units, is_library));
+        code.sources.insert(owner, source);
     }
 
     /// The kernel behind a function or kernel handle, in the current context. A handle that cuvet has not seen handed
@@ -203,7 +202,7 @@ impl Gpu {
                 owner,
                 described: Mutex::default(),
                 twins: Mutex::default(),
-                replays: Mutex::default(),
+                replays: KernelReplays::default(),
             })
         });
         code.known.extend([handle, function].map(|handle| ((context, handle), known.clone())));

@@ -5,11 +5,14 @@ use std::sync::{Arc, Mutex, Once};
 
 use cuvet_fault::Object;
 use cuvet_ops::{CallId, Error, Handle, Result};
+use rustc_hash::FxHashMap;
 
 use crate::driver::{self, despite_capture, get};
 use crate::gpu::{Gpu, lock};
 use crate::plan::{LINK_CLAIMS, LINK_FIRST_VARIABLE, LINK_KERNEL_NUMBER, LINK_RECORDS, LINK_TABLE};
-use crate::{CLAIMS_BYTES, Mailbox, Plan, RECORDS_BYTES, Table};
+use crate::replay::Scratch;
+use crate::twin::LoadedTwin;
+use crate::{CLAIMS_BYTES, Mailbox, Options, Plan, RECORDS_BYTES, Table};
 
 const PAGE_WORDS: usize = 512;
 const STREAM_NON_BLOCKING: u32 = 1;
@@ -30,7 +33,11 @@ pub struct Context {
     records_on_device: u64,
     mailbox: Mutex<Mailbox>,
     blamed: AtomicBool,
-    stack_raised: Once,
+    /// The program's limit on the stack, and the one that cuvet has set in its place.
+    stack_limits: Mutex<(u64, u64)>,
+    pub(crate) scratch: Mutex<Scratch>,
+    /// By the digest of the module, the kernel and its options.
+    pub(crate) loaded_ahead: Mutex<FxHashMap<(u64, String, Options), LoadedTwin>>,
 }
 
 impl Gpu {
@@ -42,6 +49,7 @@ impl Gpu {
             return Ok(context.clone());
         }
         let context = Arc::new(Context::new(handle)?);
+        self.config.replay.map(|_| context.warm_up());
         contexts.insert(handle, context.clone());
         // SAFETY: the handler is a plain function of a library that is never unloaded. It is registered after the
         // runtime's own, so it runs before the runtime shuts down.
@@ -72,7 +80,9 @@ impl Context {
             records_on_device,
             mailbox: Mutex::default(),
             blamed: AtomicBool::new(false),
-            stack_raised: Once::new(),
+            stack_limits: Mutex::default(),
+            scratch: Mutex::default(),
+            loaded_ahead: Mutex::default(),
         })
     }
 
@@ -100,12 +110,31 @@ impl Context {
         words[LINK_RECORDS] = self.records_on_device;
         words[LINK_KERNEL_NUMBER] = lock(&self.mailbox).enrol(plan.clone());
         words.extend(variables.iter().map(|variable| variable.base));
-        if plan.is_recursive {
-            let raise = |bytes: u64| driver::cuCtxSetLimit(LIMIT_STACK, STACK_FACTOR * bytes);
-            self.stack_raised.call_once(|| _ = get(|bytes| driver::cuCtxGetLimit(bytes, LIMIT_STACK)).and_then(raise));
-        }
         self.upload(links, &words)?;
         driver::cuStreamSynchronize(self.stream)
+    }
+
+    /// The driver sets up each kind of copy at its first use, which should not be in a launch.
+    fn warm_up(&self) -> Result<()> {
+        lock(&self.scratch).grow(0)?;
+        let claims = self.table + Table::BYTES;
+        driver::cuMemcpyDtoDAsync_v2(claims, claims + 8, 8, self.stream)?;
+        self.download(claims, &mut [0u64])
+    }
+
+    /// Comes before each launch of a recursive twin, since the program may have set a new limit.
+    pub fn raise_stack_limit(&self) -> Result<()> {
+        let (mut limits, now) = (lock(&self.stack_limits), get(|bytes| driver::cuCtxGetLimit(bytes, LIMIT_STACK))?);
+        if now != limits.1 {
+            _ = despite_capture(|| driver::cuCtxSetLimit(LIMIT_STACK, STACK_FACTOR * now));
+            *limits = (now, get(|bytes| driver::cuCtxGetLimit(bytes, LIMIT_STACK))?);
+        }
+        Ok(())
+    }
+
+    /// As of the latest [`Context::raise_stack_limit`].
+    pub fn programs_stack_limit(&self) -> u32 {
+        lock(&self.stack_limits).0.min(i32::MAX as u64) as u32
     }
 
     /// Reads memory at once, whatever work the program has queued.

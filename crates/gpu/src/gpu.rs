@@ -2,19 +2,22 @@
 
 use std::cell::Cell;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use cuvet_gap::Unsupported;
 use cuvet_names::KernelFilter;
-use cuvet_ops::{Call, CallId, Device, Error, Handle, Observer, Op};
+use cuvet_ops::{Api, Call, CallId, Device, Direction, Error, Handle, Observer, Op, Stream};
 use rustc_hash::FxHashMap;
 
+use crate::ahead::Ahead;
 use crate::blocks::PaddedBlocks;
 use crate::code::LoadedModules;
+use crate::constants::ConstantWrites;
 use crate::context::Context;
-use crate::progress::Progress;
+use crate::graphs::Graphs;
+use crate::progress::{CHECKED, Progress};
 use crate::replay::{ReplayChecks, Replays};
 use crate::{driver, wrap};
 
@@ -54,6 +57,13 @@ pub struct Gpu {
     /// The name and size of each device variable, by the address of its host shadow.
     pub(crate) variables: Mutex<FxHashMap<u64, (String, u64)>>,
     pub(crate) replays: Replays,
+    pub(crate) graphs: Mutex<Graphs>,
+    pub(crate) ahead: Ahead,
+    pub(crate) constant_writes: ConstantWrites,
+    /// The program's runtime tells of its calls, and so of each reset.
+    sees_runtime: AtomicBool,
+    /// The program queues copies to the host, so any of its waits may give it results.
+    has_results_coming: AtomicBool,
     /// Stream captures in progress. Waiting for a whole context would break them.
     pub(crate) captures: AtomicUsize,
     pub(crate) latest_call: AtomicU64,
@@ -88,6 +98,11 @@ impl Gpu {
                 lives: Mutex::default(),
                 variables: Mutex::default(),
                 replays: Replays::default(),
+                graphs: Mutex::default(),
+                ahead: Ahead::default(),
+                constant_writes: ConstantWrites::default(),
+                sees_runtime: false.into(),
+                has_results_coming: false.into(),
                 captures: AtomicUsize::new(0),
                 latest_call: AtomicU64::new(0),
                 last_launch: AtomicU64::new(0),
@@ -111,15 +126,19 @@ impl Gpu {
     }
 
     /// Runs `real`, which carries out one of the program's own calls, and passes on the faults that it waited for.
-    pub fn carry_out<T>(&self, call: &Call, real: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    pub fn carry_out<T>(&'static self, call: &Call, real: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         CALL.set(call.id);
         self.latest_call.fetch_max(call.id.0, Relaxed);
+        if call.api == Api::Runtime && matches!(call.op, Op::Launch(_)) {
+            self.sees_runtime.store(true, Relaxed);
+        }
         let mut reset = None;
         match call.op {
             Op::RegisterVariable { host, name, size, .. } => {
                 drop(lock(&self.variables).insert(host, (name.into(), size)))
             }
-            Op::LaunchGraph { .. } => {
+            Op::LaunchGraph { graph, .. } => {
+                self.before_graph_launch(graph);
                 self.last_launch.store(call.id.0, Relaxed);
                 self.current().map(|context| context.refresh(&lock(&self.blocks).table));
             }
@@ -132,6 +151,10 @@ impl Gpu {
             _ => {}
         }
         let result = real();
+        self.finish_replays_for(call, result.as_ref().err());
+        if result.is_ok() {
+            self.follow(call);
+        }
         match (&result, &call.op) {
             (Err(Error::NOT_READY), _) => {}
             (Err(error), _) => self.collect(Some(*error), true),
@@ -143,6 +166,47 @@ impl Gpu {
             _ => reset.into_iter().for_each(|context| self.forget(context)),
         }
         result
+    }
+
+    /// The host must not get a kernel's results before the findings of its replay, since it may abort on seeing them.
+    fn finish_replays_for(&self, call: &Call, error: Option<&Error>) {
+        let is_due = match call.op {
+            _ if error.is_some_and(|error| error.is_sticky()) => true,
+            Op::Copy(copy) if !matches!(copy.direction, Direction::HostToDevice | Direction::DeviceToDevice) => {
+                self.has_results_coming.fetch_or(copy.asynchronous, Relaxed);
+                true
+            }
+            Op::Synchronize(_) | Op::Query(_) => error.is_none() && self.has_results_coming.load(Relaxed),
+            Op::Routine(routine) => routine.operands.iter().any(|operand| operand.on_host),
+            _ => false,
+        };
+        if is_due {
+            self.replays.pending.finish();
+        }
+    }
+
+    /// Keeps the books after a call that has succeeded.
+    fn follow(&'static self, call: &Call) {
+        self.note_constant_writes(call, CHECKED.get() == call.id);
+        if !matches!(call.op, Op::LastError { .. } | Op::Other) {
+            self.replays.end_overlap(call.id);
+        }
+        if matches!(call.op, Op::Allocate(_) | Op::Free { .. } | Op::Copy(_) | Op::CreateStream { .. }) {
+            self.prepare();
+        }
+        let makes_node = matches!(call.op, Op::Launch(_) | Op::Copy(_) | Op::Fill(_) | Op::Routine(_));
+        let stream = match call.op.stream().filter(|_| makes_node && self.captures.load(Relaxed) > 0) {
+            Some(Stream::Created(stream)) => stream,
+            Some(Stream::PerThread) => driver::PER_THREAD_STREAM,
+            _ => return,
+        };
+        self.note_captured(stream, matches!(call.op, Op::Routine(_)));
+    }
+
+    /// A stripped runtime can reset a primary context unseen, while a replay still uses it.
+    pub(crate) fn sees_end_of(&self, context: Handle) -> bool {
+        let primary = || self.primary_context(self.device_of(context)?);
+        self.sees_runtime.load(Relaxed) || primary() != Some(context)
     }
 
     /// The current context. A stripped runtime can reset one unseen, after which its handle is the same.
@@ -157,7 +221,7 @@ impl Gpu {
         Some(context)
     }
 
-    fn current(&self) -> Option<Arc<Context>> {
+    pub(crate) fn current(&self) -> Option<Arc<Context>> {
         let handle = self.live_context()?;
         lock(&self.contexts).get(&handle).cloned()
     }
@@ -175,6 +239,7 @@ impl Gpu {
         } else {
             Ok(())
         };
+        self.replays.pending.finish();
         context.collect(self, waited.err(), true);
     }
 
@@ -196,6 +261,7 @@ impl Gpu {
             done.send(())
         };
         if std::thread::Builder::new().spawn(settle).is_err() || wait.recv_timeout(patience).is_err() {
+            self.replays.pending.finish();
             self.collect(None, false);
         }
     }

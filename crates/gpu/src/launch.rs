@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use cuvet_abi::In;
 use cuvet_abi::launch::argument_buffer;
 use cuvet_gap::{Reason, Shortfall, Subject};
-use cuvet_ops::{Handle, Result};
+use cuvet_ops::{Handle, Result, Stream};
 
 use crate::gpu::{CALL, Gpu, lock};
-use crate::{Plan, questions};
+use crate::replay::Job;
+use crate::{Plan, driver, questions};
 
 /// A kernel and its arguments, as the driver's calls take them.
 #[derive(Clone, Copy)]
@@ -35,6 +36,7 @@ pub struct Queued {
     pub stream: Handle,
     pub is_cooperative: bool,
     pub has_clusters: bool,
+    pub overlaps_previous: bool,
 }
 
 impl Target {
@@ -69,17 +71,29 @@ impl Gpu {
         if !self.config.check_kernels && self.config.replay.is_none() {
             return real(target);
         }
+        let is_captured = |queued: Queued| self.captures.load(Relaxed) > 0 && driver::is_capturing(queued.stream);
+        let runs_now = shape.queued.filter(|queued| !is_captured(*queued));
+        if runs_now.is_none() {
+            self.note_kernel_node(None);
+        }
         let Some(known) = self.known(target.function, target.function != Handle::NULL) else {
             let tell = || {
                 (self.config.observer)().gap(Shortfall::Unchecked(Subject::UnknownKernel, Reason::KernelNotIdentified))
             };
             return real(target).map(|()| tell());
         };
-        let Some(twin) = self.twin(&known, shape.block) else { return real(target) };
+        let stream = runs_now.map(|queued| queued.stream).filter(|stream| *stream != driver::PER_THREAD_STREAM);
+        let Some(twin) = self.twin(&known, shape.block, stream) else { return real(target) };
         let Some(mut pointers) = target.pointers(&twin.plan) else { return real(target) };
+        if twin.plan.is_recursive {
+            _ = twin.context.raise_stack_limit();
+        }
         self.replay(&known, &twin, shape, &pointers);
         if !self.config.check_kernels {
             return real(target);
+        }
+        if runs_now.is_none() {
+            self.note_kernel_node(Some(Job::new(&known, &twin, shape, &pointers)));
         }
         let pointer =
             |index: usize, offset: usize| In::at(pointers[index].address() + offset as u64).get().unwrap_or(0);
@@ -91,6 +105,8 @@ impl Gpu {
             .argument_in_pools(call, pointer, &pooled, |address| blocks.bounds(address, || is_foreign(address)));
         let refreshed = twin.context.refresh(&blocks.table);
         drop(blocks);
+        let refreshed =
+            twin.mirror.iter().fold(refreshed, |all, mirror| all.and(mirror.refresh(&self.constant_writes)));
         pointers.push(In::of(&argument).cast());
         if !twin.allows(shape.shared) {
             twin.follow(known.function);
@@ -102,6 +118,10 @@ impl Gpu {
         };
         let Err(error) = refreshed.and_then(|()| real(checked).or_else(again)) else {
             if twin.plan.unchecked.is_empty() {
+                if twin.plan.loads_pointers || twin.plan.has_unbounded_slot(&argument) {
+                    let is_legacy = stream == Some(driver::LEGACY_STREAM);
+                    self.constant_writes.note_if_exposed(if is_legacy { Stream::Legacy } else { Stream::PerThread });
+                }
                 crate::progress::CHECKED.set(call);
             }
             return Ok(());

@@ -3,13 +3,16 @@
 //! [`rewrite`], [`Table`], [`Plan::argument`] and [`Mailbox`] need no driver. The rest sits between the program's
 //! calls and the driver's functions, beneath the checks that both devices share.
 
+mod ahead;
 mod argument;
 mod blocks;
 mod cache;
 mod code;
+mod constants;
 mod context;
 mod driver;
 mod gpu;
+mod graphs;
 mod launch;
 mod mailbox;
 mod memory;
@@ -25,6 +28,7 @@ mod wrap;
 pub use argument::Bounds;
 pub use blocks::{PaddedBlock, PaddedBlocks};
 pub use gpu::{Config, Gpu};
+pub use graphs::GraphChange;
 pub use mailbox::{CLAIMS_BYTES, Mailbox, RECORDS_BYTES};
 pub use plan::Plan;
 pub use replay::ReplayChecks;

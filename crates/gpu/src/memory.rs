@@ -18,12 +18,14 @@ fn release(blocks: Vec<PaddedBlock>) {
 }
 
 impl Gpu {
-    /// Runs `attempt`, and if memory is short, again with the quarantine emptied.
+    /// Runs `attempt`, and if memory is short, again with the quarantine and the room for snapshots given up.
     pub(crate) fn with_room<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         match attempt() {
             Err(Error::OUT_OF_MEMORY) => {
                 let held = lock(&self.blocks).release_all();
                 release(held);
+                self.replays.pending.finish();
+                self.release_scratch(true);
                 attempt()
             }
             result => result,
@@ -79,7 +81,23 @@ impl Gpu {
         driver::in_context(block.context, driver::cuCtxSynchronize)?;
         let released = lock(&self.blocks).free(address).ok_or(Error::INVALID_VALUE)?;
         release(released);
+        self.replays.pending.finish();
+        self.release_scratch(false);
         Ok(())
+    }
+
+    /// Freeing waits for the device.
+    fn release_scratch(&self, all: bool) {
+        for (handle, context) in lock(&self.contexts).clone() {
+            let chunks = lock(&context.scratch).shrink(all);
+            chunks.into_iter().for_each(|chunk| _ = driver::in_context(handle, || driver::cuMemFree_v2(chunk)));
+        }
+    }
+
+    /// The memory that cuvet would give up if the program needed it.
+    pub(crate) fn spare_bytes(&self) -> u64 {
+        let scratch = self.current().map_or(0, |context| lock(&context.scratch).bytes());
+        scratch + lock(&self.blocks).held_bytes()
     }
 
     /// A free that cannot be held back, as it is ordered in a stream or may not wait.

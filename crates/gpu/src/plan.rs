@@ -31,6 +31,8 @@ pub struct Plan {
     pub windows: Vec<Window>,
     /// The module's variables that the kernel uses. They stay in the original module.
     pub variables: Vec<String>,
+    /// Those of them that it also has in its own constant bank, by index.
+    pub mirrored: Vec<usize>,
     /// A tag indexes these.
     pub objects: Vec<Described>,
     pub sites: Vec<Site>,
@@ -43,6 +45,10 @@ pub struct Plan {
     pub is_recursive: bool,
     /// It calls `malloc`, so an address that cuvet does not know may well be valid.
     pub uses_heap: bool,
+    /// It uses pointers that it finds in memory.
+    pub loads_pointers: bool,
+    /// It may let the next launch in its stream start before it has ended.
+    pub lets_next_start: bool,
     /// The instructions whose accesses have no checks.
     pub unchecked: Vec<String>,
     pub proved: u32,

@@ -1,11 +1,12 @@
 //! Answers the checker's questions, from cuvet's own books or from the driver.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use cuvet_abi::memory::{memory_type, pointer_attribute};
 use cuvet_abi::{In, Out};
-use cuvet_ops::{Address, Device, Extent, Handle, Kernel, MemoryKind, Stream, Variable, limits};
+use cuvet_host::pages::{self, PAGE};
+use cuvet_ops::{Address, CallId, Device, Extent, Handle, Kernel, MemoryKind, Stream, Variable, limits};
 
 use crate::code::parameters;
 use crate::driver::{self, attribute, function_attribute, get};
@@ -25,6 +26,19 @@ pub fn driver_extent(address: Address) -> Option<Extent> {
         _ => MemoryKind::Device,
     };
     Some(Extent { base, size, kind })
+}
+
+/// Whether a page of managed memory shows in the page map once the host has used it. The block is never freed, since
+/// that would wait for the device.
+fn try_managed_page() -> Option<bool> {
+    const ATTACH_GLOBAL: u32 = 1;
+    const CONCURRENT_MANAGED_ACCESS: u32 = 89;
+    // Without that, a launch takes every managed page from the host.
+    let device = get(driver::cuCtxGetDevice).ok()? as i32;
+    get(|has| driver::cuDeviceGetAttribute(has, CONCURRENT_MANAGED_ACCESS, device)).ok().filter(|has| *has != 0)?;
+    let page = get(|base| driver::cuMemAllocManaged(base, 2 << 20, ATTACH_GLOBAL)).ok()?.next_multiple_of(PAGE);
+    Out::at(page).set(1u8).ok()?;
+    Some(pages::were_used(page..page + PAGE))
 }
 
 impl Gpu {
@@ -132,6 +146,15 @@ impl Device for Gpu {
         let known = self.known(function, false)?;
         let (module, name) = (known.owner.as_ref()?.1.module().ok()?, &known.name);
         cuvet_ptx::analysis::aliased_arrays(module, name)
+    }
+
+    fn graph_calls(&self, executable: Handle) -> Vec<CallId> {
+        self.suspect_calls(executable)
+    }
+
+    fn maps_managed_pages_on_use(&self) -> bool {
+        static ANSWER: OnceLock<bool> = OnceLock::new();
+        *ANSWER.get_or_init(|| try_managed_page().unwrap_or(false))
     }
 
     fn array_element_size(&self, array: Handle) -> Option<u64> {

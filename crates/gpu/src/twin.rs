@@ -11,6 +11,7 @@ use cuvet_names::demangle;
 use cuvet_ops::{Error, Handle, limits};
 
 use crate::code::{KnownKernel, Source};
+use crate::constants::Mirror;
 use crate::context::Context;
 use crate::driver::{self, attribute, function_attribute, get};
 use crate::gpu::{Gpu, lock};
@@ -23,11 +24,22 @@ pub struct Twin {
     pub context: Arc<Context>,
     /// Where each of [`Plan::variables`] lies.
     pub variables: Vec<Object>,
+    pub mirror: Option<Mirror>,
     module: Handle,
     max_dynamic_shared: AtomicU32,
 }
 
-/// A kernel's first twin may count on the size of its first launch's blocks. A larger launch gets one that does not.
+/// A twin's code in the driver, before it is tied to the kernel.
+pub struct LoadedTwin {
+    plan: Plan,
+    architecture: Option<u32>,
+    module: Handle,
+    function: Handle,
+    links: u64,
+}
+
+/// A kernel's first twin may count on the size of its first launch's blocks, and on its stream. Any launch that it does
+/// not serve gets one that counts on neither.
 #[derive(Default)]
 pub struct Twins {
     loaded: Vec<Arc<Twin>>,
@@ -46,8 +58,9 @@ fn register_budget(used: u32) -> u32 {
 }
 
 impl Twin {
-    fn serves(&self, block: [u32; 3]) -> bool {
-        self.plan.proved_for_block.is_none_or(|most| block.iter().zip(most).all(|(size, most)| *size <= most))
+    fn serves(&self, block: [u32; 3], stream: Option<Handle>) -> bool {
+        self.mirror.as_ref().is_none_or(|mirror| Some(mirror.stream) == stream)
+            && self.plan.proved_for_block.is_none_or(|most| block.iter().zip(most).all(|(size, most)| *size <= most))
     }
 
     /// Copies the settings that the program has given its kernel.
@@ -77,17 +90,18 @@ impl KnownKernel {
 }
 
 impl Gpu {
-    pub(crate) fn twin(&self, known: &KnownKernel, block: [u32; 3]) -> Option<Arc<Twin>> {
+    /// `stream` is `None` for a launch that does not run now, or whose stream has no handle of its own.
+    pub(crate) fn twin(&self, known: &KnownKernel, block: [u32; 3], stream: Option<Handle>) -> Option<Arc<Twin>> {
         let mut twins = lock(&known.twins);
         let is_valid = block.iter().zip(limits::BLOCK).all(|(size, most)| (1..=most).contains(size));
         if twins.unchecked || !is_valid {
             return None;
         }
-        if let Some(twin) = twins.loaded.iter().find(|twin| twin.serves(block)) {
+        if let Some(twin) = twins.loaded.iter().find(|twin| twin.serves(block, stream)) {
             return Some(twin.clone());
         }
-        let block = if twins.loaded.is_empty() { block } else { limits::BLOCK };
-        match driver::despite_capture(|| self.make_twin(known, block)) {
+        let (block, stream) = if twins.loaded.is_empty() { (block, stream) } else { (limits::BLOCK, None) };
+        match driver::despite_capture(|| self.make_twin(known, block, stream)) {
             Ok(twin) => twins.loaded.push(Arc::new(twin)),
             Err(why) => {
                 drop(twins);
@@ -103,21 +117,25 @@ impl Gpu {
         (self.config.observer)().gap(Shortfall::Unchecked(Subject::Kernel(demangle(&known.name)), why));
     }
 
-    fn rewritten(&self, source: &Source, known: &KnownKernel, options: Options) -> Result<Rewritten, Reason> {
-        let architecture = function_attribute(known.function, attribute::PTX_ARCHITECTURE).map_err(driver_failed)?;
-        let path = self.config.cache.as_ref().map(|cache| cache::path(cache, source.digest(), &known.name, options));
-        let rewritten = match path.as_deref().and_then(cache::load) {
-            Some(cached) => cached,
-            None => {
-                let made = rewrite(source.module()?, &known.name, options)?;
-                path.and_then(|path| cache::store(&path, &made));
-                made
-            }
-        };
-        if rewritten.architecture != Some(architecture) {
-            return Err(Reason::BuiltDifferently { architecture: architecture.to_string() });
+    fn rewritten(&self, source: &Source, kernel: &str, options: Options) -> Result<Rewritten, Reason> {
+        let path = self.config.cache.as_ref().map(|cache| cache::path(cache, source.digest(), kernel, options));
+        if let Some(cached) = path.as_deref().and_then(cache::load) {
+            return Ok(cached);
         }
-        Ok(rewritten)
+        let made = rewrite(source.module()?, kernel, options)?;
+        path.and_then(|path| cache::store(&path, &made));
+        Ok(made)
+    }
+
+    /// Loads it into the current context.
+    pub(crate) fn load_twin(&self, source: &Source, kernel: &str, options: Options) -> Result<LoadedTwin, Reason> {
+        let Rewritten { ptx, plan, architecture } = self.rewritten(source, kernel, options)?;
+        let by_pointer = || self.rewritten(source, kernel, Options { calls_by_pointer: true, ..options });
+        let module = load(&text(&ptx)?).or_else(|_| load(&text(&by_pointer()?.ptx)?))?;
+        let name = text(kernel)?;
+        let function =
+            get(|function| driver::cuModuleGetFunction(function, module, Text::of(&name))).map_err(driver_failed)?;
+        Ok(LoadedTwin { plan, architecture, module, function, links: address_in(module, LINKS)? })
     }
 
     /// A variable in the kernel's own module.
@@ -139,7 +157,7 @@ impl Gpu {
         Ok(Object { kind, base: address, size })
     }
 
-    fn make_twin(&self, known: &KnownKernel, block: [u32; 3]) -> Result<Twin, Reason> {
+    fn make_twin(&self, known: &KnownKernel, block: [u32; 3], stream: Option<Handle>) -> Result<Twin, Reason> {
         if !self.selects(&known.name) {
             return Err(Reason::Deselected);
         }
@@ -147,29 +165,47 @@ impl Gpu {
         source.units.as_ref().map_err(Clone::clone)?;
         let registers =
             register_budget(function_attribute(known.function, attribute::REGISTERS).map_err(driver_failed)?);
-        let text = |text: &str| CString::new(text).map_err(|_| driver_failed(Error::INVALID_PTX));
-        let rewritten =
-            |calls_by_pointer| self.rewritten(source, known, Options { block, registers, calls_by_pointer });
-        let Rewritten { ptx, plan, .. } = rewritten(false)?;
+        let options = Options { block, registers, calls_by_pointer: false, mirrors_constants: stream.is_some() };
+        let context = self.with_room(|| self.context(known.context)).map_err(driver_failed)?;
+        let ahead = lock(&context.loaded_ahead).remove(&(source.digest(), known.name.clone(), options));
+        let load_now = || {
+            let loaded = self.load_twin(source, &known.name, options)?;
+            let cache = self.config.cache.as_ref().filter(|_| self.ahead.has(source));
+            cache.and_then(|cache| cache::note_launched(cache, source.digest(), &known.name, options));
+            Ok(loaded)
+        };
+        let LoadedTwin { plan, architecture, module, function, links } =
+            ahead.map_or_else(load_now, Ok::<_, Reason>)?;
+        let running = function_attribute(known.function, attribute::PTX_ARCHITECTURE).map_err(driver_failed)?;
+        if architecture != Some(running) {
+            return Err(Reason::BuiltDifferently { architecture: running.to_string() });
+        }
         let variables = plan.variables.iter().map(|name| self.variable(known, name)).collect::<Result<Vec<_>, _>>()?;
-        let (context, plan) = (self.with_room(|| self.context(known.context)).map_err(driver_failed)?, Arc::new(plan));
-
-        let module = load(&text(&ptx)?).or_else(|_| load(&text(&rewritten(true)?.ptx)?))?;
-        let (name, links_name) = (text(&known.name)?, text(LINKS)?);
-        let function =
-            get(|function| driver::cuModuleGetFunction(function, module, Text::of(&name))).map_err(driver_failed)?;
-        let links = get(|links| driver::cuModuleGetGlobal_v2(links, Out::NULL, module, Text::of(&links_name)))
-            .map_err(driver_failed)?;
+        let mirrored = |&index: &usize| {
+            Ok([address_in(module, &plan.variables[index])?, variables[index].base, variables[index].size])
+        };
+        let mirrored = plan.mirrored.iter().map(mirrored).collect::<Result<Vec<_>, Reason>>()?;
+        let mirror = stream.filter(|_| !mirrored.is_empty()).map(|stream| Mirror::new(stream, mirrored));
+        let plan = Arc::new(plan);
         context.link(links, &plan, &variables).map_err(driver_failed)?;
         if !plan.unchecked.is_empty() {
             let what = Subject::Instructions { opcodes: plan.unchecked.clone(), kernel: demangle(&known.name) };
             (self.config.observer)().gap(Shortfall::Unchecked(what, Reason::UncheckedAddresses));
         }
-        let twin = Twin { function, plan, context, variables, module, max_dynamic_shared: AtomicU32::new(0) };
+        let twin = Twin { function, plan, context, variables, mirror, module, max_dynamic_shared: AtomicU32::new(0) };
         twin.follow(known.function);
         lock(&self.code).add_twin(function, known);
         Ok(twin)
     }
+}
+
+fn text(text: &str) -> Result<CString, Reason> {
+    CString::new(text).map_err(|_| driver_failed(Error::INVALID_PTX))
+}
+
+fn address_in(module: Handle, variable: &str) -> Result<u64, Reason> {
+    let name = text(variable)?;
+    get(|address| driver::cuModuleGetGlobal_v2(address, Out::NULL, module, Text::of(&name))).map_err(driver_failed)
 }
 
 fn load(ptx: &CStr) -> Result<Handle, Reason> {

@@ -12,7 +12,13 @@ fn unknown_words_are_refused_by_name_and_cost_only_their_kernel() {
         .entry clustered() .reqnctapercluster 2, 1, 1 { barrier.cluster.arrive.release.aligned; }",
     )
     .unwrap();
-    let twin = |kernel| rewrite(&module, kernel, Options { block: [1; 3], registers: 32, calls_by_pointer: false });
+    let twin = |kernel| {
+        rewrite(
+            &module,
+            kernel,
+            Options { block: [1; 3], registers: 32, calls_by_pointer: false, mirrors_constants: false },
+        )
+    };
     assert_eq!(twin("modifier"), Err(Reason::UnknownPtx { words: "st.global.bogus.u32".into() }));
     assert_eq!(twin("directive"), Err(Reason::UnknownPtx { words: ".bogus".into() }));
     let ptx = twin("clustered").unwrap().ptx;

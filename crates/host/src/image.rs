@@ -120,7 +120,7 @@ pub fn containing(address: u64) -> Option<Arc<Image>> {
     find_in(&LOADED.read(), address).cloned()
 }
 
-pub(crate) fn executable() -> Option<Arc<Image>> {
+pub fn executable() -> Option<Arc<Image>> {
     LOADED.read().iter().find(|image| image.is_executable()).cloned()
 }
 

@@ -47,12 +47,17 @@ pub unsafe fn forget_use(pages: Range<u64>) -> bool {
 
 /// True unless the kernel says that none of the pages is mapped in.
 pub fn were_used(pages: Range<u64>) -> bool {
+    which_were_used(pages).contains(&true)
+}
+
+/// As [`were_used`], for each page.
+pub fn which_were_used(pages: Range<u64>) -> Vec<bool> {
     use std::os::unix::fs::FileExt;
-    const PRESENT: u8 = 0x80;
+    const PRESENT_OR_SWAPPED: u8 = 0xc0;
     let mut entries = vec![0; ((pages.end - pages.start) / PAGE * 8) as usize];
     let table = std::fs::File::open("/proc/self/pagemap");
     let is_read = table.and_then(|table| table.read_exact_at(&mut entries, pages.start / PAGE * 8)).is_ok();
-    !is_read || entries.chunks(8).any(|entry| entry[7] & PRESENT != 0)
+    entries.chunks(8).map(|entry| !is_read || entry[7] & PRESENT_OR_SWAPPED != 0).collect()
 }
 
 /// Whether every page that holds one of the bytes is mapped, with whatever protection.

@@ -45,6 +45,11 @@ pub trait Device: Send + Sync {
         Vec::new()
     }
 
+    /// Whether the system's page map shows which pages of new managed memory the host has used.
+    fn maps_managed_pages_on_use(&self) -> bool {
+        false
+    }
+
     /// Gives the work that is queued a moment to end, so that its faults come before those of the present call.
     fn catch_up(&self) {}
 
@@ -120,6 +125,9 @@ pub trait Observer: Send + Sync {
         Vec::new()
     }
 
+    /// During the launch `call` on a GPU: its replay will end later, with [`Observer::stored_garbage`].
+    fn replay_is_pending(&self, _call: CallId) {}
+
     /// The replay of the launch `call` has stored these.
     fn stored_garbage(&self, _call: CallId, _garbage: Vec<cuvet_fault::Garbage>) {}
 
@@ -140,8 +148,8 @@ pub trait Observer: Send + Sync {
     fn footprint(&self, _call: CallId, _touched: Vec<Touched>) {}
 
     /// During a launch call on a GPU: the kernel can neither wait for other work nor signal to it. `touched` is from the
-    /// blocks that were replayed, if any were.
-    fn independent_launch(&self, _call: CallId, _touched: Vec<Touched>) {}
+    /// blocks that were replayed, if any were, or `None` if it is to follow as a footprint.
+    fn independent_launch(&self, _call: CallId, _touched: Option<Vec<Touched>>) {}
 
     /// As [`Observer::footprint`] for the launch of a graph, with the call that made each node.
     fn graph_footprint(&self, _call: CallId, _nodes: Vec<(CallId, Vec<Touched>)>) {}

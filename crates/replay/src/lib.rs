@@ -1,5 +1,5 @@
-//! Runs some blocks of a GPU's launch on the CPU executor, just before the launch itself, for the checks that only the
-//! executor makes. It reads the GPU's memory through a [`Backing`], and what it writes is thrown away.
+//! Runs some blocks of a GPU's launch on the CPU executor, for the checks that only the executor makes.
+//! It reads the GPU's memory, as the launch finds it, through a [`Backing`]. What it writes is thrown away.
 //!
 //! CUDA may run blocks in any order, so those of a sample may as well have been the first. Whatever race or misused
 //! barrier they meet is one that the real launch can meet.
@@ -9,9 +9,10 @@ mod schedule;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use cuvet_exec::sample::is_small;
 pub use cuvet_exec::{Backing, Launch};
-use cuvet_exec::{Environment, Kernel, Memory, Program, sample};
-use cuvet_fault::{Cause, Fault, Garbage, Touched};
+use cuvet_exec::{Environment, Kernel, Memory, Outcome, Program, sample};
+use cuvet_fault::{Cause, Fault, Garbage, Overlap, Touched};
 use cuvet_ptx::{DirectiveName, Module};
 pub use schedule::{Allowance, Schedule};
 
@@ -31,12 +32,16 @@ pub struct Replayed {
     pub faults: Vec<Fault>,
     pub garbage: Vec<Garbage>,
     pub footprint: Vec<Touched>,
+    pub overlap: Overlap,
+    /// The first access that ended it, because it lay in no object.
+    pub stray: Option<Fault>,
     pub coverage: Coverage,
 }
 
 impl Replayed {
-    fn nothing(coverage: Coverage) -> Replayed {
-        Replayed { faults: Vec::new(), garbage: Vec::new(), footprint: Vec::new(), coverage }
+    pub fn nothing(coverage: Coverage) -> Replayed {
+        let (faults, garbage, footprint, overlap) = Default::default();
+        Replayed { faults, garbage, footprint, overlap, stray: None, coverage }
     }
 }
 
@@ -74,7 +79,7 @@ impl Replayer {
         address_of: &dyn Fn(&str) -> Option<u64>,
         check_init: bool,
     ) -> Option<Replayer> {
-        let memory = Memory::new(check_init);
+        let memory = Memory::for_borrowing(check_init);
         let kernel = Program::load_around(module, &memory, 0, address_of).ok()?.kernel(kernel)?;
         let clustered = [DirectiveName::ExplicitCluster, DirectiveName::ClusterSize];
         clustered.into_iter().all(|name| kernel.directive(name).is_none()).then(|| {
@@ -108,31 +113,42 @@ impl Replayer {
         let run = || (self.kernel.run(&launch, &deadline), self.memory.borrowed_garbage());
         let (outcome, mut garbage) = self.memory.with_backing(backing, run);
         garbage.retain(|_| launch.sample.is_none() || self.samples_memory_truly());
-        let is_whole = launch.sample.is_none() && outcome.unchecked.is_empty();
-        sift(outcome.faults, garbage, outcome.footprint, if is_whole { Coverage::Whole } else { Coverage::Part })
+        let is_whole = launch.sample.is_none() && outcome.unchecked.is_empty() && !outcome.is_steered_by_unknown;
+        garbage.retain(|_| !launch.is_blind);
+        sift(outcome, garbage, if is_whole { Coverage::Whole } else { Coverage::Part })
     }
 }
 
 /// Keeps the faults that only a replay finds. Bad accesses are left to the real launch, and since the replay went on
 /// with made-up values after one, nothing else that it found is believed.
-fn sift(faults: Vec<Fault>, mut garbage: Vec<Garbage>, footprint: Vec<Touched>, mut coverage: Coverage) -> Replayed {
-    let mut kept = Vec::new();
+fn sift(outcome: Outcome, mut garbage: Vec<Garbage>, mut coverage: Coverage) -> Replayed {
+    let Outcome { faults, footprint, overlap, .. } = outcome;
+    let (mut kept, mut has_ended) = (Vec::new(), true);
     for fault in faults {
         match fault.cause {
             Cause::Race { .. }
             | Cause::DivergentBarrier { .. }
             | Cause::BadWarpMask { .. }
             | Cause::ShuffleFromAbsent { .. }
+            | Cause::PitchPadding { .. }
+            | Cause::InFlight { .. }
+            | Cause::StackOverflow { .. }
             | Cause::Uninitialised { .. } => kept.push(fault),
             // What a block waits for may be another that is not in the sample, or the host.
             Cause::Deadlock { .. } | Cause::Interrupted | Cause::Assert { .. } | Cause::Trap => {
-                // The rest of the launch might have overwritten it.
-                garbage.clear();
-                coverage = Coverage::Part
+                (has_ended, coverage) = (false, Coverage::Part)
             }
             Cause::Unsupported { .. } | Cause::BadHandle { .. } => return Replayed::nothing(Coverage::Impossible),
+            Cause::WildAddress { .. } | Cause::OutOfBounds { .. } => {
+                return Replayed { stray: Some(fault), ..Replayed::nothing(Coverage::Part) };
+            }
             _ => return Replayed::nothing(Coverage::Part),
         }
     }
-    Replayed { faults: kept, garbage, footprint, coverage }
+    if !has_ended {
+        // The rest of the launch might have overwritten the garbage, or swept all the padding.
+        garbage.clear();
+        kept.retain(|fault| !matches!(fault.cause, Cause::PitchPadding { .. }));
+    }
+    Replayed { faults: kept, garbage, footprint, overlap, stray: None, coverage }
 }

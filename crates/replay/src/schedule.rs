@@ -9,6 +9,7 @@ const STREAMS: usize = 2;
 /// All other replays together may take this long, and a share of the time since the first launch.
 const HEAD_START: Duration = Duration::from_millis(5);
 const SHARE: f64 = 0.01;
+const LIKELY_SMALL_COST: Duration = Duration::from_millis(1);
 
 /// The time that a process has for replays of what it has launched before.
 pub struct Allowance {
@@ -35,8 +36,8 @@ pub struct Schedule {
     launches: u64,
     shapes: Vec<[[u32; 3]; 2]>,
     streams: Vec<u64>,
-    /// What the latest replay took.
-    pub cost: Duration,
+    /// What the latest replay took. `None` until one has ended.
+    pub cost: Option<Duration>,
 }
 
 impl Schedule {
@@ -44,7 +45,8 @@ impl Schedule {
     pub fn is_due(&mut self, shape: [[u32; 3]; 2], stream: u64, can_afford: impl FnOnce(Duration) -> bool) -> bool {
         self.launches += 1;
         let is_new = admits(&mut self.shapes, shape, SHAPES) | admits(&mut self.streams, stream, STREAMS);
-        is_new || self.launches.is_power_of_two() && can_afford(self.cost)
+        let cost = self.cost.or(crate::is_small(shape[0], shape[1]).then_some(LIKELY_SMALL_COST));
+        is_new || self.launches.is_power_of_two() && cost.is_some_and(can_afford)
     }
 }
 

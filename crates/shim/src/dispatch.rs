@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use cuvet_abi::Status;
 use cuvet_cpu::{Context, Cpu};
+use cuvet_gpu::GraphChange;
 use cuvet_ops::{Api, Call, CallId, Device, Error, Handle, Op, Outcome, Result, Stream};
 
 use crate::entry::Entry;
@@ -142,6 +143,11 @@ impl<A> Invocation<'_, A> {
             LAST_ERROR.set(Some(error));
         }
         result.map(drop)
+    }
+
+    /// Tells the GPU device what a call that has succeeded did to a graph.
+    pub fn changed_graph(&self, change: impl FnOnce() -> Result<GraphChange>) {
+        self.real.and_then(|_| change().ok()).into_iter().for_each(|change| forward::device().graph_changed(change));
     }
 
     pub fn stream(&self, handle: Handle) -> Stream {
@@ -289,6 +295,7 @@ impl Route {
     pub fn past_checks(entry: &'static Entry) -> Route {
         let _own_code = cuvet_host::OwnCode::enter();
         watch::checker().into_iter().for_each(|checker| checker.passed_through(entry.name, entry.meaning));
+        forward::device().passed_through(entry.meaning);
         forward::real(entry).map_or(Route::REFUSED, Route::to)
     }
 }

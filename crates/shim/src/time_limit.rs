@@ -19,7 +19,7 @@ unsafe extern "C" {
 pub(crate) fn watch() {
     static STARTED: Once = Once::new();
     if let Some(reporter) = watch::reporter().filter(|reporter| reporter.settings().time_limit) {
-        STARTED.call_once(|| _ = cuvet_cpu::spawn_quietly("limit", move || flush_at_limit(reporter)));
+        STARTED.call_once(|| _ = cuvet_host::threads::spawn_quietly("limit", move || flush_at_limit(reporter)));
     }
 }
 

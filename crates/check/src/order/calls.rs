@@ -282,9 +282,7 @@ fn carried_out(case: &Case, mut queued: Queued, outcome: Outcome) {
     let stamp = &queued.stamp;
     late_sources::note(case, stamp);
     let must_wait = update(checker, |state| {
-        if checker.on_gpu() {
-            state.judge_sample(&case.call.op, stamp);
-        }
+        let sample = if checker.on_gpu() { state.judge_sample(&case.call.op, stamp) } else { Vec::new() };
         let mut shared = judge(state, &queued);
         match queued.ended {
             Ended::ItsWork => state.host_learns(&stamp.after),
@@ -293,9 +291,7 @@ fn carried_out(case: &Case, mut queued: Queued, outcome: Outcome) {
             Ended::Nothing if matches!(case.call.op, Op::WriteValue(_)) && !shared.is_empty() => {
                 state.host_learns(&stamp.after);
             }
-            // A framework's own staging buffers are no concern of its user.
-            Ended::Nothing if checker.on_gpu() && (shared.is_empty() || case.site.is_in_library()) => {}
-            Ended::Nothing if checker.on_gpu() => state.reach(OrderLimit::HostBesideGpu),
+            Ended::Nothing if checker.on_gpu() => state.glance_at(stamp, shared, sample),
             Ended::Nothing => {
                 shared.retain(|(_, used)| used.action == Action::Read || used.action.writes());
                 let is_gated = !shared.is_empty() && state.pace.is_gated(stamp);

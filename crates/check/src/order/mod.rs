@@ -5,6 +5,7 @@
 
 mod calls;
 mod clock;
+mod glances;
 pub(crate) mod graphs;
 mod guards;
 mod history;
@@ -15,7 +16,7 @@ mod operands;
 pub(crate) mod pace;
 mod report;
 pub(crate) mod running;
-mod samples;
+pub(crate) mod samples;
 mod waits;
 mod watch;
 mod words;
@@ -30,6 +31,7 @@ use rustc_hash::FxHashSet;
 
 pub(crate) use self::calls::{after, before};
 use self::clock::{Clock, Clocks};
+use self::glances::Glances;
 pub(crate) use self::history::Action;
 use self::history::{Conflict, History, Use};
 use self::late_sources::LateSources;
@@ -66,6 +68,7 @@ struct State {
     words: Words,
     pace: Pace,
     samples: Samples,
+    glances: Glances,
     late_sources: LateSources,
     /// The work whose end the device has yet to tell of.
     running: BTreeMap<CallId, Running>,

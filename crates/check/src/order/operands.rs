@@ -21,8 +21,8 @@ pub(super) enum HostView {
     None,
     /// Through pages that hold nothing else, and that the device does not go through.
     OwnPages,
-    /// It is the program's own memory, which it has registered.
-    Registered,
+    /// Through pages that may hold anything else, as the program's own do when it registers them.
+    SharedPages,
 }
 
 #[derive(Clone, Debug)]
@@ -45,10 +45,14 @@ impl Object {
     }
 
     pub fn at(ledger: &Ledger, address: Address) -> Option<Object> {
-        ledger.live_at(address).map(Object::of).or_else(|| {
+        let allocated = |block: &Allocation| match ledger.packs_blocks && block.is_host_visible() {
+            true => Object { view: HostView::SharedPages, ..Object::of(block) },
+            false => Object::of(block),
+        };
+        ledger.live_at(address).map(allocated).or_else(|| {
             let (&start, &(size, ..)) = ledger.registered.range(..=address).next_back()?;
             let bytes = Some(start..start + size).filter(|bytes| bytes.contains(&address))?;
-            Some(Object { bytes, view: HostView::Registered, is_variable: false, context: None })
+            Some(Object { bytes, view: HostView::SharedPages, is_variable: false, context: None })
         })
     }
 

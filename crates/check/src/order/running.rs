@@ -21,6 +21,8 @@ pub(super) enum Work {
         arguments: SmallVec<[Address; 4]>,
     },
     Graph,
+    /// That of a launch on a GPU.
+    Replay,
     HostFunction,
     WriteValue(Word),
     WaitValue(Word, Comparison),

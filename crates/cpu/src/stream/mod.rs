@@ -17,7 +17,6 @@ use cuvet_ops::{Api, Error, Handle, Outcome, Result, Target};
 pub(crate) use event::Event;
 use parking_lot::Mutex;
 pub(crate) use queue::Point;
-pub use queue::spawn_quietly;
 use queue::{Queue, Turn};
 use rustc_hash::FxHashMap;
 pub(crate) use work::Action;

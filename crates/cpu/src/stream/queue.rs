@@ -10,7 +10,6 @@ use cuvet_ops::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
 
-const WORKER_STACK: usize = 16 << 20;
 /// A worker with nothing to do ends after this long.
 const WORKER_PATIENCE: Duration = Duration::from_millis(500);
 
@@ -97,7 +96,7 @@ impl Turn {
         let mut state = queue.state.lock();
         if !state.has_worker {
             let served = queue.clone();
-            if spawn_quietly("stream", move || served.serve()).is_err() {
+            if cuvet_host::threads::spawn_quietly("stream", move || served.serve()).is_err() {
                 drop(state);
                 self.wait();
                 return Err(Error::OUT_OF_MEMORY);
@@ -155,26 +154,5 @@ impl Queue {
                 return;
             }
         }
-    }
-}
-
-/// Starts a thread that takes none of the signals meant for the program.
-pub fn spawn_quietly(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    // SAFETY: the sets are plain data that these calls fill in, and the thread's own mask and name are put back.
-    unsafe {
-        let (mut blocked, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut blocked);
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGABRT] {
-            libc::sigdelset(&mut blocked, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut before);
-        // A thread starts with its parent's name, and must at no moment pass for one of the program's.
-        let mut own_name = [0u8; 16];
-        libc::prctl(libc::PR_GET_NAME, own_name.as_mut_ptr());
-        libc::prctl(libc::PR_SET_NAME, format!("{}-{name}\0", cuvet_host::threads::OWN_PREFIX).as_ptr());
-        let spawned = std::thread::Builder::new().stack_size(WORKER_STACK).spawn(body);
-        libc::prctl(libc::PR_SET_NAME, own_name.as_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        spawned.map(drop)
     }
 }

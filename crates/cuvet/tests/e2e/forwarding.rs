@@ -132,6 +132,41 @@ fn what_a_sample_leaves_out_is_listed_and_a_flag_takes_it_in() {
 }
 
 #[test]
+fn a_replay_sees_memory_as_its_launch_did_and_ends_before_results_arrive() {
+    replay("race", &["overwritten", "spread_by_data"]).finish().assert_clean("0 5");
+    replay("race", &["overwritten", "spread_by_data", "spread_by_data"]).finish().only("data-race");
+    replay("race", &["killed", "no_barrier"]).finish().only("data-race");
+    replay("race", &["unawaited", "no_barrier"]).finish().only("data-race");
+    assert_contains(
+        &replay("memory,init", &["sends_garbage"]).finish().only("uninitialised-read").message,
+        &["reaches the host"],
+    );
+}
+
+#[test]
+fn a_graphs_kernel_is_checked_as_far_as_no_data_decides() {
+    for way in ["captured", "node"] {
+        replay("race", &[way, "plainly_no_barrier"]).finish().only("data-race");
+        replay("race", &[way, "spread_by_data"]).finish().assert_clean("0 5");
+    }
+}
+
+#[test]
+fn a_graph_is_judged_by_the_blocks_that_live_at_its_launch() {
+    let used = replay("memory", &["captured-then-freed", "spread_by_data"]).finish();
+    assert_contains(&used.only("use-after-free").message, &["graph"]);
+    let filled = replay("memory", &["captured-fill-of-freed", "counts_once"]).finish();
+    assert_contains(&filled.only("use-after-free").message, &["graph"]);
+    replay("memory", &["captured-then-freed", "counts_once"]).finish().assert_clean("0 5");
+}
+
+#[test]
+fn a_twins_constants_follow_the_programs() {
+    let steps = ["reads_constants", "new-weights", "reads_constants", "reads_constants", "captured", "reads_constants"];
+    replay("memory", &steps).finish().assert_clean("0 3\n0 4\n0 5\n0 5");
+}
+
+#[test]
 fn a_block_that_waits_for_one_outside_the_sample_is_no_deadlock() {
     replay("race", &["wide", "waits_for_the_block_before"]).finish().assert_clean("0 501");
 }
@@ -141,6 +176,7 @@ fn replayed_accesses_are_compared_between_streams() {
     let outcome = replay("race", &["two-streams", "with_barrier"]).finish();
     assert_contains(&outcome.only("stream-race").message, &["`with_barrier` writes"]);
     replay("race", &["two-streams-in-turn", "with_barrier"]).finish().assert_clean("0 32");
+    replay("race", &["two-streams", "adds_and_counts"]).finish().only("stream-race");
     replay("race", &["two-streams", "counts_once"]).finish().assert_clean("0 6");
 }
 

@@ -39,7 +39,7 @@ impl Grid<'_> {
     }
 
     pub fn has_read_unknown(&self) -> bool {
-        self.doubts.read_unknown.load(Relaxed)
+        self.launch.is_blind || self.doubts.read_unknown.load(Relaxed)
     }
 
     /// Whether unknown values have decided any address or branch.

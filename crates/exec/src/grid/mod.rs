@@ -179,6 +179,7 @@ impl<'a> Grid<'a> {
             footprint: if is_steered { Vec::new() } else { footprint.describe(&self.code.sites) },
             unchecked,
             unknown_on_host: None,
+            is_steered_by_unknown: is_steered,
             doubts: self.doubts(),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Once};
 
 use cuvet_fault::{Garbage, Object, Use};
 
+use super::addresses::DEVICE_ADDRESSES;
 use super::shadow::Shadow;
 use super::{Memory, Storage};
 
@@ -23,6 +24,11 @@ pub trait Backing: Send + Sync {
     /// The bytes that are uninitialised, in order. All others count as written.
     fn unwritten(&self) -> &[Range<u64>] {
         &[]
+    }
+
+    /// The width and the pitch of the rows in the object at `base`, if it has any.
+    fn rows(&self, _base: u64) -> Option<(u64, u64)> {
+        None
     }
 }
 
@@ -64,6 +70,13 @@ impl Pages {
 }
 
 impl Memory {
+    /// What it allocates lies far from all that a lender may have, even one that is a `Memory` itself.
+    pub fn for_borrowing(tracks_definedness: bool) -> Arc<Memory> {
+        let memory = Memory::new(tracks_definedness);
+        memory.map.write().cursor = DEVICE_ADDRESSES.start.midpoint(DEVICE_ADDRESSES.end);
+        memory
+    }
+
     /// While `work` runs, kernels can use the objects of `backing` at their own addresses.
     pub fn with_backing<T>(&self, backing: Arc<dyn Backing>, work: impl FnOnce() -> T) -> T {
         *self.loan.lock() = Some(Loan { backing, bases: Vec::new() });
@@ -107,6 +120,7 @@ impl Memory {
             let pages = Some(Pages { backing: backing.clone(), base, size, fetched });
             self.place_foreign(base, size, Storage { pages, ..self.new_storage(size).ok()? });
             Arc::make_mut(self.map.write().regions.get_mut(&base)?).kind = kind;
+            backing.rows(base).inspect(|&(width, pitch)| self.set_rows(base, width, pitch));
             bases.push(base);
         }
         Some(())

@@ -28,7 +28,7 @@ pub fn find_effects(draft: &Draft, image: &Image, parameters: &[Parameter]) -> E
     let signals = steps(draft).any(|step| match &step.action {
         Action::Store(access) => access.order.is_strong() && !access.shared,
         Action::Atomic(access, _) => {
-            !access.shared && (access.order != Order::Relaxed || access.scope == Scope::System)
+            !access.shared && (!matches!(access.order, Order::Relaxed | Order::Legacy) || access.scope == Scope::System)
         }
         Action::Fence(fence) => fence.scope >= Scope::Device,
         _ => false,

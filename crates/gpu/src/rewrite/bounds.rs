@@ -201,6 +201,7 @@ impl Rewriter<'_, '_> {
 
     /// Only a pointer to the very start of a block is surely that block's: another may have been biased into it.
     fn look_up(&mut self, pointer: RegisterId, doubtful: bool) -> Bounds {
+        self.twin.plan.loads_pointers = true;
         let bounds = self.fresh_bounds();
         let guard = self.code.guard.take();
         self.code.splice(&self.twin.support.find, &[bounds.base, bounds.end, pointer]);

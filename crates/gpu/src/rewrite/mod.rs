@@ -29,7 +29,7 @@ use support::Support;
 /// The most bytes of parameters before PTX 8.1.
 const SMALL_PARAMETER_LIMIT: u32 = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Options {
     /// Proofs may assume that no block is larger than this in any dimension.
     pub block: [u32; 3],
@@ -38,6 +38,8 @@ pub struct Options {
     /// Call the exact check through a pointer. That costs spills, but ptxas cannot make a direct call while all of the
     /// kernel's predicates are live, as they are in CUB's radix sort.
     pub calls_by_pointer: bool,
+    /// The twin may have its own copy of `__constant__` variables, which the host then keeps up to date.
+    pub mirrors_constants: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,9 +53,12 @@ pub struct Rewritten {
 /// The error says why the kernel can have no twin.
 pub fn rewrite(module: &Module, kernel: &str, options: Options) -> Result<Rewritten, Reason> {
     let extracted = extract::extract(module, kernel)?;
-    let mut twin = Twin::new(extracted.module, module, options);
+    let mirrors_constants = options.mirrors_constants && rebind::can_mirror(&extracted.module);
+    let mut twin = Twin::new(extracted.module, module, Options { mirrors_constants, ..options });
     twin.plan.is_recursive = extracted.recursive.contains(&true);
     twin.plan.uses_heap = twin.module.functions.iter().any(|function| function.name == "malloc");
+    twin.plan.lets_next_start =
+        twin.module.functions.iter().flat_map(|it| it.instructions()).any(|it| it.opcode == Opcode::Griddepcontrol);
     twin.recursive = extracted.recursive;
     twin.plan.functions.resize(twin.recursive.len(), Default::default());
     // Callees come first, so each call already knows which bounds its callee wants.
@@ -93,7 +98,8 @@ impl<'a> Twin<'a> {
 
     fn finish(mut self) -> Rewritten {
         let count = self.recursive.len();
-        self.plan.variables = rebind::rebind(&mut self.module, count, self.support.links);
+        (self.plan.variables, self.plan.mirrored) =
+            rebind::rebind(&mut self.module, count, self.support.links, self.options.mirrors_constants);
         let trades_registers =
             self.module.functions.iter().flat_map(|it| it.instructions()).any(|it| it.opcode == Opcode::Setmaxnreg);
         let kernel = &mut self.module.functions[count - 1];

@@ -1,6 +1,6 @@
 //! Points a twin at the original module's variables, so that the program and every kernel see one copy of each.
 //!
-//! A module cannot read another's constant bank, so constant memory is read through its global address.
+//! A module cannot read another's constant bank, so constant memory is mirrored, or read through its global address.
 
 use cuvet_ptx::{
     Base, GlobalId, Instruction, Linkage, Modifier, Module, Opcode, Operand, Space, Statement, Symbol, Type, Variable,
@@ -16,16 +16,32 @@ fn is_literal(variable: &Variable) -> bool {
     variable.initializer.is_some() && prefixes.iter().any(|prefix| variable.name.starts_with(prefix))
 }
 
-/// Rewrites the first `count` functions, and gives the names whose addresses belong in `links`, in order.
-pub fn rebind(module: &mut Module, count: usize, links: GlobalId) -> Vec<String> {
-    let mut names = Vec::new();
+/// The bank must have room for the links too, and no address in it may outlive the kernel.
+pub fn can_mirror(module: &Module) -> bool {
+    const BANK_BYTES: u64 = 64 << 10;
+    let constants = module.variables.iter().filter(|variable| variable.space == Space::Const);
+    let bytes: u64 = constants.map(|variable| variable.size() + u64::from(variable.align)).sum();
+    let mut instructions = module.functions.iter().flat_map(|function| function.instructions());
+    bytes + 8 * (LINK_FIRST_VARIABLE + module.variables.len()) as u64 <= BANK_BYTES
+        && !instructions.any(|it| it.opcode == Opcode::Cvta && it.has(Modifier::Window(Window::Const)))
+}
+
+/// Rewrites the first `count` functions. Gives the names whose addresses belong in `links`, in order, and the indices
+/// of those that stay in the constant bank.
+pub fn rebind(module: &mut Module, count: usize, links: GlobalId, mirrors: bool) -> (Vec<String>, Vec<usize>) {
+    let (mut names, mut mirrored) = (Vec::new(), Vec::new());
     let mut link_of = vec![None; module.variables.len()];
     for (variable, link) in module.variables.iter_mut().zip(&mut link_of).take(links.index()) {
         if !matches!(variable.space, Space::Global | Space::Const) {
             continue;
         }
+        let stays = mirrors && variable.space == Space::Const;
         if is_literal(variable) {
-            (variable.space, variable.linkage) = (Space::Global, Linkage::Internal);
+            (variable.space, variable.linkage) = (if stays { Space::Const } else { Space::Global }, Linkage::Internal);
+        } else if stays {
+            mirrored.push(names.len());
+            names.push(variable.name.to_string());
+            (variable.linkage, variable.initializer) = (Linkage::Visible, None);
         } else {
             *link = Some(LINK_FIRST_VARIABLE + names.len());
             names.push(variable.name.to_string());
@@ -40,7 +56,8 @@ pub fn rebind(module: &mut Module, count: usize, links: GlobalId) -> Vec<String>
         let mut code = Emitter::new(function);
         for mut statement in body {
             if let Statement::Instruction(instruction) = &mut statement {
-                if !matches!(instruction.operands.get(1), Some(Operand::Address(Base::Symbol(symbol), _)) if *symbol == Symbol::Global(links))
+                if !mirrors
+                    && !matches!(instruction.operands.get(1), Some(Operand::Address(Base::Symbol(symbol), _)) if *symbol == Symbol::Global(links))
                 {
                     const_to_global(instruction);
                 }
@@ -50,7 +67,7 @@ pub fn rebind(module: &mut Module, count: usize, links: GlobalId) -> Vec<String>
         }
         function.body = Some(code.take());
     }
-    names
+    (names, mirrored)
 }
 
 fn const_to_global(instruction: &mut Instruction) {

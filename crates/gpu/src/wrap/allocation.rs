@@ -59,7 +59,9 @@ wrappers! {
         gpu.allocate_with(MemoryKind::Device, false, |pad| {
             real(out, pitch_out, width, height.saturating_add(if pad { PADDING_ROWS } else { 0 }), element_size)?;
             Ok((out.get()?, pitch_out.get()? * height))
-        })
+        })?;
+        lock(&gpu.blocks).set_rows(out.get()?, width, pitch_out.get()?);
+        Ok(())
     }
 
     fn cuMemAllocAsync | cuMemAllocAsync_ptsz(gpu, real, out, size, stream) {
@@ -139,7 +141,7 @@ wrappers! {
     fn cuMemGetInfo_v2(gpu, real, free, total) {
         real(free, total)?;
         if let (Ok(left), Ok(total)) = (free.get(), total.get()) {
-            free.set((left + lock(&gpu.blocks).held_bytes()).min(total))?;
+            free.set((left + gpu.spare_bytes()).min(total))?;
         }
         Ok(())
     }

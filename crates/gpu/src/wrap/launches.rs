@@ -63,7 +63,8 @@ fn hide_twin(gpu: &Gpu, node: &mut KernelNode) -> Option<Handle> {
 /// A plain launch that the call `symbol` puts on `stream`.
 fn queued(symbol: &str, stream: Handle) -> Queued {
     let default = if symbol.ends_with("_ptsz") { driver::PER_THREAD_STREAM } else { driver::LEGACY_STREAM };
-    Queued { stream: if stream == Handle::NULL { default } else { stream }, is_cooperative: false, has_clusters: false }
+    let stream = if stream == Handle::NULL { default } else { stream };
+    Queued { stream, is_cooperative: false, has_clusters: false, overlaps_previous: false }
 }
 
 fn configured(
@@ -75,6 +76,7 @@ fn configured(
         match attribute.id {
             LaunchAttribute::COOPERATIVE => queued.is_cooperative = attribute.value[0] != 0,
             LaunchAttribute::CLUSTER => queued.has_clusters = attribute.value[..3].iter().any(|side| *side > 1),
+            LaunchAttribute::OVERLAPS_PREVIOUS => queued.overlaps_previous = attribute.value[0] != 0,
             _ => {}
         }
     }

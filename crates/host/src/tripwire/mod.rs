@@ -84,18 +84,22 @@ impl Drop for DisarmAtEnd {
 }
 
 /// Call it before the process has a second thread, so that every thread inherits open keys.
-pub fn prepare() {
+pub fn prepare(may_use_gate: bool) {
     // SAFETY: switching the diversion off changes nothing, and tells whether the kernel has it.
     let can_divert = unsafe { libc::prctl(SET_SYSCALL_USER_DISPATCH, 0u64, 0u64, 0u64, 0u64) } == 0;
     // Under valgrind it would be valgrind's own calls that are diverted.
     let is_emulated = std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload"));
     if can_divert && !is_emulated {
-        _ = LOCK.set(Keys::allocate().map_or(Lock::Gate, Lock::Keys));
+        Keys::allocate().map(Lock::Keys).or(may_use_gate.then_some(Lock::Gate)).map(|lock| LOCK.set(lock));
     }
 }
 
 pub(crate) fn is_prepared() -> bool {
     LOCK.get().is_some()
+}
+
+pub fn has_keys() -> bool {
+    matches!(LOCK.get(), Some(Lock::Keys(_)))
 }
 
 fn has_gate() -> bool {

@@ -33,8 +33,8 @@ pub(super) fn reason(limit: OrderLimit, lang: Lang) -> String {
         ),
         OrderLimit::HostBesideGpu => t!(
             lang,
-            "on a GPU, cuvet does not see the host's own reads and writes of pinned and managed memory",
-            "在 GPU 上，cuvet 看不到主机自己对锁页内存和托管内存的读写"
+            "on a GPU, the host's own use of pinned and managed memory is watched only beside replayed blocks and first copies, and only with protection keys",
+            "在 GPU 上，只在被重放的线程块和最初几次复制附近监视主机对锁页内存和托管内存的读写，且需要内存保护键"
         ),
         OrderLimit::HostBesideKernel => t!(
             lang,

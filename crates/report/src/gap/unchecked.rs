@@ -95,8 +95,8 @@ pub(super) fn reason(reason: &Reason, lang: Lang) -> String {
         }
         Reason::OnlyWhenMade => t!(
             lang,
-            "on a GPU their memory is checked when a node is made, and not at each launch",
-            "在 GPU 上只在生成节点时检查它们的内存，而不是每次启动都检查"
+            "on a GPU, the nodes of clones, child graphs and conditions are checked when they are made, and not at each launch",
+            "在 GPU 上，克隆图、子图和条件体中的节点只在生成时检查，而不是每次启动都检查"
         ),
         Reason::NewerThanPresented { built_for, presented } => t!(
             lang,
@@ -165,9 +165,9 @@ pub(super) fn reason(reason: &Reason, lang: Lang) -> String {
         Reason::Sampled => t!(
             lang,
             "on a GPU, cuvet replays up to 9 blocks of a large launch, for 50 ms at most, in a kernel's first launches \
-             and ever fewer later ones, and none in graphs",
+             and ever fewer later ones; in graphs, it checks only what depends on no data",
             "在 GPU 上，cuvet 对较大的启动最多重放 9 个线程块、最长 50 毫秒，只针对核函数最初的几次启动和之后越来越少的启动，\
-             图中的启动不重放"
+             对图中的启动只检查与数据无关的部分"
         ),
         Reason::ReplayLeftOut => t!(
             lang,

@@ -8,6 +8,7 @@ use cuvet_abi::launch::Shape;
 use cuvet_abi::{In, Out};
 use cuvet_cpu::{Condition, Cpu, LaunchView, Slot, Work};
 use cuvet_gap::Unsupported;
+use cuvet_gpu::GraphChange;
 use cuvet_ops::{
     Address, Allocate, Api, Call, Direction, Error, Handle, MemoryKind, Op, Outcome, Release, Result, Stream,
 };
@@ -51,7 +52,21 @@ impl Target<'_> {
     }
 
     fn put(&self, op: Op, work: &dyn Fn(&Cpu, &Call) -> Result<Work>) -> Result<()> {
-        self.call.perform_with(op, &|cpu, call| self.place(cpu, work(cpu, call)?).map(|_| Outcome::NONE))
+        self.call.perform_with(op, &|cpu, call| self.place(cpu, work(cpu, call)?).map(|_| Outcome::NONE))?;
+        self.call.changed_graph(|| {
+            Ok(match self.slot {
+                Slot::New { graph, .. } => GraphChange::Added { graph, node: self.out.get()? },
+                Slot::Node(node) => GraphChange::Replaced { executable: None, node },
+                Slot::Instantiated { executable, node } => GraphChange::Replaced { executable: Some(executable), node },
+            })
+        });
+        Ok(())
+    }
+
+    fn note_nesting(&self) {
+        if let Slot::New { graph, .. } = self.slot {
+            self.call.changed_graph(|| Ok(GraphChange::Nested { graph }));
+        }
     }
 
     fn op(&self, op: Op) -> Result<()> {
@@ -90,7 +105,7 @@ impl Target<'_> {
     }
 
     fn child(&self, graph: Handle) -> Result<()> {
-        self.put(Op::Other, &|cpu, _| cpu.child_graph_work(graph))
+        self.put(Op::Other, &|cpu, _| cpu.child_graph_work(graph)).map(|()| self.note_nesting())
     }
 
     fn nothing(&self) -> Result<()> {
@@ -122,13 +137,15 @@ impl Target<'_> {
     }
 
     fn conditional(&self, parameters: Out<ConditionalNode>) -> Result<()> {
-        self.call.on_cpu(&|cpu| {
-            let given = parameters.get()?;
-            let conditions = [Condition::If, Condition::While, Condition::Switch];
-            let condition = *conditions.get(given.condition as usize).ok_or(Error::INVALID_VALUE)?;
-            let node = self.place(cpu, cpu.conditional_work(condition, given.value, given.count)?)?;
-            parameters.set(ConditionalNode { bodies: cpu.node_bodies(node)?, ..given })
-        })
+        self.call
+            .on_cpu(&|cpu| {
+                let given = parameters.get()?;
+                let conditions = [Condition::If, Condition::While, Condition::Switch];
+                let condition = *conditions.get(given.condition as usize).ok_or(Error::INVALID_VALUE)?;
+                let node = self.place(cpu, cpu.conditional_work(condition, given.value, given.count)?)?;
+                parameters.set(ConditionalNode { bodies: cpu.node_bodies(node)?, ..given })
+            })
+            .map(|()| self.note_nesting())
     }
 
     fn any(&self, parameters: Out<AnyNode>) -> Result<()> {

@@ -5,6 +5,7 @@ use cuvet_abi::launch::LaunchAttribute;
 use cuvet_abi::{In, Out, only_flags};
 use cuvet_cpu::{Cpu, UpdateFailure};
 use cuvet_gap::Unsupported;
+use cuvet_gpu::GraphChange;
 use cuvet_ops::{Error, Handle, Op, Result};
 
 use crate::dispatch::Invocation;
@@ -16,6 +17,23 @@ fn instantiate(cpu: &Cpu, out: Out<Handle>, graph: Handle, flags: u64) -> Result
         return Err(cpu.unsupported(Unsupported::GraphsLaunchedByKernels));
     }
     out.required()?.set(cpu.instantiate(graph, flags)?)
+}
+
+/// `on_cpu` instantiates `graph`, and stores the handle in `out`.
+fn instantiate_by(
+    call: &Invocation,
+    out: Out<Handle>,
+    graph: Handle,
+    on_cpu: &dyn Fn(&Cpu) -> Result<()>,
+) -> Result<()> {
+    call.in_context(&|cpu, _| on_cpu(cpu))?;
+    call.changed_graph(|| Ok(GraphChange::Copied { executable: out.get()?, graph }));
+    Ok(())
+}
+
+/// A call that makes `change`, which the CPU device does by `on_cpu`.
+fn change(call: &Invocation, change: GraphChange, on_cpu: &dyn Fn(&'static Cpu) -> Result<()>) -> Result<()> {
+    call.on_cpu(on_cpu).map(|()| call.changed_graph(|| Ok(change)))
 }
 
 /// Answers a query for edges, whose data is always the default: eight bytes of zero.
@@ -43,7 +61,7 @@ fn set_edges(call: &Invocation, graph: Handle, ends: [In<Handle>; 2], count: usi
 }
 
 fn update(call: &Invocation, executable: Handle, graph: Handle, answer: &dyn Fn(UpdateResult)) -> Result<()> {
-    call.on_cpu(&|cpu| {
+    change(call, GraphChange::Copied { executable, graph }, &|cpu| {
         let (result, node) = match cpu.update_executable(executable, graph)? {
             None => (0, Handle::NULL),
             Some(UpdateFailure::Topology) => (2, Handle::NULL),
@@ -65,11 +83,11 @@ entry_points! {
     }
 
     fn cudaGraphDestroy | cuGraphDestroy(call, graph: Handle) {
-        call.on_cpu(&|cpu| cpu.destroy_graph(graph))
+        change(call, GraphChange::Destroyed(graph), &|cpu| cpu.destroy_graph(graph))
     }
 
     fn cudaGraphDestroyNode | cuGraphDestroyNode(call, node: Handle) {
-        call.on_cpu(&|cpu| cpu.destroy_node(node))
+        change(call, GraphChange::Removed { node }, &|cpu| cpu.destroy_node(node))
     }
 
     #[means(asks)]
@@ -181,19 +199,19 @@ entry_points! {
     fn cudaGraphInstantiate_cuda12 | cudaGraphInstantiateWithFlags | cuGraphInstantiateWithFlags(
         call, out: Out<Handle>, graph: Handle, flags: u64,
     ) {
-        call.in_context(&|cpu, _| instantiate(cpu, out, graph, flags))
+        instantiate_by(call, out, graph, &|cpu| instantiate(cpu, out, graph, flags))
     }
 
     fn cudaGraphInstantiate_cuda11 | cuGraphInstantiate | cuGraphInstantiate_v2(
         call, out: Out<Handle>, graph: Handle, failed_node: usize, log: usize, log_size: usize,
     ) {
-        call.in_context(&|cpu, _| instantiate(cpu, out, graph, 0))
+        instantiate_by(call, out, graph, &|cpu| instantiate(cpu, out, graph, 0))
     }
 
     fn cudaGraphInstantiateWithParams | cudaGraphInstantiateWithParams_ptsz | cuGraphInstantiateWithParams
         | cuGraphInstantiateWithParams_ptsz(call, out: Out<Handle>, graph: Handle, parameters: Out<Instantiation>)
     {
-        call.in_context(&|cpu, _| {
+        instantiate_by(call, out, graph, &|cpu| {
             let given = parameters.get()?;
             let result = instantiate(cpu, out, graph, given.flags);
             parameters.set(Instantiation { failed_node: Handle::NULL, result: result.is_err().into(), ..given })?;
@@ -222,7 +240,10 @@ entry_points! {
     }
 
     fn cudaGraphNodeSetEnabled | cuGraphNodeSetEnabled(call, executable: Handle, node: Handle, enabled: u32) {
-        call.on_cpu(&|cpu| cpu.enable_node(executable, node, Some(enabled != 0)).map(drop))
+        let is_enabled = enabled != 0;
+        change(call, GraphChange::Enabled { executable, node, is_enabled }, &|cpu| {
+            cpu.enable_node(executable, node, Some(is_enabled)).map(drop)
+        })
     }
 
     #[means(asks)]
@@ -245,7 +266,7 @@ entry_points! {
     }
 
     fn cudaGraphExecDestroy | cuGraphExecDestroy(call, executable: Handle) {
-        call.on_cpu(&|cpu| cpu.destroy_executable(executable))
+        change(call, GraphChange::Destroyed(executable), &|cpu| cpu.destroy_executable(executable))
     }
 
     /// Graphs reserve only what they use, so the attributes for the two are the same.

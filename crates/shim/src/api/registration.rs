@@ -1,11 +1,13 @@
 //! What nvcc's start-up code tells the runtime about a program's kernels and variables.
 
 use cuvet_abi::{Out, Text};
+use cuvet_host::image;
 use cuvet_ops::{Address, Api, Handle, Op, Result};
 use cuvet_ptx::image::image_at;
 
 use crate::dispatch::{Invocation, Plain};
 use crate::entry::entry_points;
+use crate::{forward, watch};
 
 fn register_variable(call: &Invocation<Plain<()>>, op: Op) -> Result<()> {
     if let Op::RegisterVariable { module, host, name, managed, .. } = op {
@@ -18,7 +20,11 @@ fn register_variable(call: &Invocation<Plain<()>>, op: Op) -> Result<()> {
 entry_points! {
     fn __cudaRegisterFatBinary(call, wrapper: *const u8) -> Plain<Handle> {
         // SAFETY: the wrapper and its code lie in a loaded file, whose shutdown code unregisters them.
-        call.register(|cpu| Ok(cpu.register_module(unsafe { image_at(wrapper) })))
+        let image = || unsafe { image_at(wrapper) };
+        if watch::on_gpu() && image::executable().is_some_and(|program| program.span.contains(&(wrapper as u64))) {
+            image().into_iter().for_each(|image| forward::device().expect(image));
+        }
+        call.register(|cpu| Ok(cpu.register_module(image())))
     }
 
     fn __cudaRegisterFatBinaryEnd(call, module: Handle) -> Plain<()> {

@@ -67,8 +67,9 @@ fn start() {
     mi_option_set(OPTION_PURGE_DELAY, KEPT_MILLISECONDS);
     io::resolve_all();
     threads::resolve();
-    if watch::checker().is_some_and(|checker| checker.may_protect_pages()) {
-        tripwire::prepare();
+    if watch::reporter().is_some_and(|reporter| reporter.settings().checks.race) {
+        // The gate closes pages, which would stop a GPU too.
+        tripwire::prepare(!watch::on_gpu());
     }
     signals::observe();
     // SAFETY: the handlers are functions of this library, which is never unloaded.

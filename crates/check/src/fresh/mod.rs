@@ -3,12 +3,14 @@
 //! No shadow could follow what closed libraries write. So bytes count as fresh only from their allocation until a call
 //! names them, and any work that might write elsewhere ends all of it.
 
+mod managed;
+
 use std::ops::Range;
 
-use cuvet_fault::{Cause, Fault, Garbage, Use};
+use cuvet_fault::{Cause, Garbage, Use};
 use cuvet_ops::{self as ops, Address, CallId, Handle, Launch, Meaning, MemoryKind, Observer, Op, Outcome};
 use parking_lot::Mutex;
-use rangemap::RangeSet;
+use rangemap::{RangeMap, RangeSet};
 use rustc_hash::FxHashMap;
 
 use crate::checker::{Case, Checker};
@@ -20,9 +22,31 @@ type Outputs = Option<Vec<(usize, u32)>>;
 #[derive(Default)]
 pub(crate) struct Fresh {
     unwritten: Mutex<RangeSet<Address>>,
-    /// With the launch that stored it.
-    garbage: Mutex<Vec<(CallId, Garbage)>>,
+    stored: Mutex<Stored>,
+    managed: managed::FreshManaged,
     outputs: Mutex<FxHashMap<Handle, Outputs>>,
+}
+
+#[derive(Default)]
+struct Stored {
+    /// With the launch that stored it.
+    garbage: Vec<(CallId, Garbage)>,
+    /// By launch.
+    awaited: FxHashMap<CallId, Awaited>,
+}
+
+/// What the garbage of a replay that has yet to end will be judged by.
+struct Awaited {
+    unwritten: RangeSet<Address>,
+    /// The first that has become of each byte since the launch.
+    fates: RangeMap<Address, Fate>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    ReachedHost,
+    /// It may have been overwritten.
+    Lost,
 }
 
 fn is_wanted(checker: &Checker) -> bool {
@@ -30,7 +54,10 @@ fn is_wanted(checker: &Checker) -> bool {
 }
 
 pub(crate) fn unwritten(checker: &Checker) -> Vec<Range<Address>> {
-    checker.fresh.unwritten.lock().iter().cloned().collect()
+    let mut all: Vec<_> = checker.fresh.unwritten.lock().iter().cloned().collect();
+    all.extend(managed::unwritten(checker));
+    all.sort_unstable_by_key(|bytes| bytes.start);
+    all
 }
 
 pub(crate) fn allocated(checker: &Checker, bytes: Range<Address>) {
@@ -40,31 +67,55 @@ pub(crate) fn allocated(checker: &Checker, bytes: Range<Address>) {
     }
 }
 
-pub(crate) fn stored(checker: &Checker, call: CallId, mut garbage: Vec<Garbage>) {
-    // Garbage in the padding behind what the program has written is no mistake.
-    for garbage in garbage.iter_mut().filter(|garbage| garbage.fills_block) {
-        let block = block_around(checker, garbage.address);
-        garbage.fills_block = block.is_some_and(|block| checker.fresh.unwritten.lock().gaps(&block).next().is_none());
-    }
-    checker.fresh.garbage.lock().extend(garbage.into_iter().map(|garbage| (call, garbage)));
+pub(crate) fn await_replay(checker: &Checker, call: CallId) {
+    let awaited = Awaited { unwritten: checker.fresh.unwritten.lock().clone(), fates: RangeMap::new() };
+    checker.fresh.stored.lock().awaited.insert(call, awaited);
 }
 
-/// Takes the garbage in `bytes` that work before `call` has stored.
-fn take_garbage(checker: &Checker, bytes: &Range<Address>, call: CallId) -> Vec<(CallId, Garbage)> {
-    let mut garbage = checker.fresh.garbage.lock();
-    garbage.extract_if(.., |(by, garbage)| *by < call && bytes.contains(&garbage.address)).collect()
+pub(crate) fn stored(checker: &Checker, call: CallId, garbage: Vec<Garbage>) {
+    let blocks: Vec<_> = garbage.iter().map(|garbage| block_around(checker, garbage.address)).collect();
+    let mut stored = checker.fresh.stored.lock();
+    let now = || Awaited { unwritten: checker.fresh.unwritten.lock().clone(), fates: RangeMap::new() };
+    let Awaited { unwritten, fates } = stored.awaited.remove(&call).unwrap_or_else(now);
+    let mut decided = Vec::new();
+    for (mut garbage, block) in garbage.into_iter().zip(blocks) {
+        // Garbage in the padding behind what the program has written is no mistake.
+        garbage.fills_block &= block.is_some_and(|block| unwritten.gaps(&block).next().is_none());
+        match fates.get(&garbage.address) {
+            Some(&fate) => decided.push((garbage, fate)),
+            None => stored.garbage.push((call, garbage)),
+        }
+    }
+    drop(stored);
+    decided.into_iter().for_each(|(garbage, fate)| report(checker, call, garbage, fate));
+}
+
+fn report(checker: &Checker, by: CallId, Garbage { mut fault, fills_block, .. }: Garbage, fate: Fate) {
+    match (&mut fault.cause, fate) {
+        (Cause::Uninitialised { used, .. }, Fate::Lost) if fills_block => *used = Use::LeftInMemory,
+        (_, Fate::Lost) => return,
+        (_, Fate::ReachedHost) => {}
+    }
+    checker.faults(by, vec![fault]);
+}
+
+/// Decides on the garbage in `bytes` that work before `call` has stored.
+fn decide(checker: &Checker, bytes: &Range<Address>, call: CallId, fate: Fate) {
+    let mut stored = checker.fresh.stored.lock();
+    for (_, Awaited { fates, .. }) in stored.awaited.iter_mut().filter(|(by, _)| **by < call) {
+        let undecided: Vec<_> = fates.gaps(bytes).collect();
+        fates.extend(undecided.into_iter().map(|bytes| (bytes, fate)));
+    }
+    let is_meant = |(by, garbage): &mut (CallId, Garbage)| *by < call && bytes.contains(&garbage.address);
+    let taken: Vec<_> = stored.garbage.extract_if(.., is_meant).collect();
+    drop(stored);
+    taken.into_iter().for_each(|(by, garbage)| report(checker, by, garbage, fate));
 }
 
 fn lose_track_before(checker: &Checker, bytes: Range<Address>, call: CallId) {
-    if bytes.is_empty() {
-        return;
-    }
-    checker.fresh.unwritten.lock().remove(bytes.clone());
-    for (by, Garbage { mut fault, fills_block, .. }) in take_garbage(checker, &bytes, call) {
-        if let (Cause::Uninitialised { used, .. }, true) = (&mut fault.cause, fills_block) {
-            *used = Use::LeftInMemory;
-            checker.faults(by, vec![fault]);
-        }
+    if !bytes.is_empty() {
+        checker.fresh.unwritten.lock().remove(bytes.clone());
+        decide(checker, &bytes, call, Fate::Lost);
     }
 }
 
@@ -73,6 +124,10 @@ fn lose_track(checker: &Checker, bytes: Range<Address>) {
 }
 
 pub(crate) fn passed_through(checker: &Checker, meaning: Meaning) {
+    // A prefetch or some advice moves pages.
+    if !meaning.asks {
+        checker.fresh.managed.forget_all();
+    }
     if meaning.writes || meaning.shares {
         forget_all(checker);
     }
@@ -109,14 +164,18 @@ fn written_by(case: &Case, launch: &Launch) -> Option<Vec<Range<Address>>> {
     outputs.into_iter().map(block).collect()
 }
 
-/// Sees a call that has succeeded. A launch has been replayed by now.
+/// Sees a call that has succeeded. A launch's replay has been told what is unwritten by now.
 pub(crate) fn after(case: &Case, outcome: Outcome) {
     let (checker, call) = (case.checker, case.call.id);
     if !is_wanted(checker) {
         return;
     }
+    managed::after(case, outcome);
     let span = |rows: ops::Pitched, extent| rows.start()..rows.start().saturating_add(rows.span(extent));
-    let is_idle = || checker.fresh.unwritten.lock().is_empty() && checker.fresh.garbage.lock().is_empty();
+    let is_idle = || {
+        let stored = checker.fresh.stored.lock();
+        stored.garbage.is_empty() && stored.awaited.is_empty() && checker.fresh.unwritten.lock().is_empty()
+    };
     match case.call.op {
         Op::Allocate(allocate) => {
             let size = allocate.rows.map_or(allocate.size, |(rows, _)| rows.saturating_mul(outcome.second));
@@ -135,8 +194,7 @@ pub(crate) fn after(case: &Case, outcome: Outcome) {
                 && case.device().memory_at(to.start()).is_none_or(|it| it.kind != MemoryKind::Device)
                 && !record::is_deferred(case, stream)
             {
-                let arrived = take_garbage(checker, &span(from, extent), call);
-                arrived.into_iter().for_each(|(by, garbage)| checker.faults(by, Vec::<Fault>::from([garbage.fault])));
+                decide(checker, &span(from, extent), call, Fate::ReachedHost);
             }
             if let ops::Place::Linear(to) = to {
                 lose_track(checker, span(to, extent));
