@@ -26,6 +26,11 @@ pub trait Backing: Send + Sync {
         &[]
     }
 
+    /// Whether the host can read the object at `base` with no copy.
+    fn is_host_visible(&self, _base: u64) -> bool {
+        false
+    }
+
     /// The width and the pitch of the rows in the object at `base`, if it has any.
     fn rows(&self, _base: u64) -> Option<(u64, u64)> {
         None
@@ -118,7 +123,7 @@ impl Memory {
         if !bases.contains(&base) {
             let fetched = (0..size.div_ceil(PAGE)).map(|_| Once::new()).collect();
             let pages = Some(Pages { backing: backing.clone(), base, size, fetched });
-            self.place_foreign(base, size, Storage { pages, ..self.new_storage(size).ok()? });
+            self.place_foreign(base, size, Storage { pages, host_visible: backing.is_host_visible(base), ..self.new_storage(size).ok()? });
             Arc::make_mut(self.map.write().regions.get_mut(&base)?).kind = kind;
             backing.rows(base).inspect(|&(width, pitch)| self.set_rows(base, width, pitch));
             bases.push(base);

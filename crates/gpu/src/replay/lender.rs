@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use cuvet_fault::{Object, ObjectKind};
+use cuvet_ops::MemoryKind;
 use cuvet_replay::Backing;
 
 use super::snapshot::Snapshot;
@@ -77,6 +78,10 @@ impl Backing for Lender {
 
     fn unwritten(&self) -> &[Range<u64>] {
         &self.unwritten
+    }
+
+    fn is_host_visible(&self, base: u64) -> bool {
+        self.block_around(base).is_some_and(|block| block.kind != MemoryKind::Device)
     }
 
     fn rows(&self, base: u64) -> Option<(u64, u64)> {
