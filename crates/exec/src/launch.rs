@@ -29,6 +29,8 @@ pub struct Launch {
     pub quick: bool,
     /// Nothing that it reads from global memory is real, so a fault that may depend on that is withheld.
     pub is_blind: bool,
+    /// [`Environment::is_interrupted`] is asked far more often.
+    pub is_hurried: bool,
     /// The ordinal of the device that runs it.
     pub device: u32,
     /// The other devices whose memory it may use.
@@ -66,6 +68,7 @@ impl Launch {
             sample: None,
             quick: false,
             is_blind: false,
+            is_hurried: false,
             device: 0,
             peers: 0,
             threads: 1,

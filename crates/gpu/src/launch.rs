@@ -39,6 +39,12 @@ pub struct Queued {
     pub overlaps_previous: bool,
 }
 
+impl Shape {
+    pub fn is_cooperative(&self) -> bool {
+        self.queued.is_some_and(|queued| queued.is_cooperative)
+    }
+}
+
 impl Target {
     /// A pointer to each argument, with room for the twin's own.
     fn pointers(&self, plan: &Plan) -> Option<Vec<In<u8>>> {
@@ -83,7 +89,7 @@ impl Gpu {
             return real(target).map(|()| tell());
         };
         let stream = runs_now.map(|queued| queued.stream).filter(|stream| *stream != driver::PER_THREAD_STREAM);
-        let Some(twin) = self.twin(&known, shape.block, stream) else { return real(target) };
+        let Some(twin) = self.twin(&known, shape, stream) else { return real(target) };
         let Some(mut pointers) = target.pointers(&twin.plan) else { return real(target) };
         if twin.plan.is_recursive {
             _ = twin.context.raise_stack_limit();

@@ -45,6 +45,8 @@ pub struct Plan {
     pub is_recursive: bool,
     /// It calls `malloc`, so an address that cuvet does not know may well be valid.
     pub uses_heap: bool,
+    /// It may have fewer blocks resident than the original.
+    pub has_spare_registers: bool,
     /// It uses pointers that it finds in memory.
     pub loads_pointers: bool,
     /// It may let the next launch in its stream start before it has ended.

@@ -15,6 +15,7 @@ use crate::constants::Mirror;
 use crate::context::Context;
 use crate::driver::{self, attribute, function_attribute, get};
 use crate::gpu::{Gpu, lock};
+use crate::launch::Shape;
 use crate::plan::LINKS;
 use crate::{Options, Plan, Rewritten, cache, rewrite};
 
@@ -31,6 +32,9 @@ pub struct Twin {
 
 /// A twin's code in the driver, before it is tied to the kernel.
 pub struct LoadedTwin {
+    options: Options,
+    /// The cache has it among those that the program needs.
+    pub is_listed: bool,
     plan: Plan,
     architecture: Option<u32>,
     module: Handle,
@@ -57,10 +61,35 @@ fn register_budget(used: u32) -> u32 {
     (512 / warps / 8 * 8).min(255)
 }
 
+/// For a kernel that uses so many registers.
+pub(crate) fn options_for(used: u32, block: [u32; 3], mirrors_constants: bool) -> Options {
+    /// The exact check has registers of its own.
+    const FOR_CHECKS: u32 = 24;
+    const WITH_ANY_BLOCK: u32 = 64;
+    let registers = register_budget(used);
+    let spare_registers = register_budget((used + FOR_CHECKS).min(WITH_ANY_BLOCK)).saturating_sub(registers);
+    Options { block, registers, spare_registers, calls_by_pointer: false, mirrors_constants }
+}
+
+impl Plan {
+    fn is_proved_for(&self, block: [u32; 3]) -> bool {
+        self.proved_for_block.is_none_or(|most| block.iter().zip(most).all(|(size, most)| *size <= most))
+    }
+}
+
+impl LoadedTwin {
+    fn can_stand_for(&self, wanted: Options) -> bool {
+        (self.options.registers, self.options.spare_registers) == (wanted.registers, wanted.spare_registers)
+            && self.plan.is_proved_for(wanted.block)
+            && (self.plan.mirrored.is_empty() || wanted.mirrors_constants)
+    }
+}
+
 impl Twin {
-    fn serves(&self, block: [u32; 3], stream: Option<Handle>) -> bool {
+    fn serves(&self, shape: Shape, stream: Option<Handle>) -> bool {
         self.mirror.as_ref().is_none_or(|mirror| Some(mirror.stream) == stream)
-            && self.plan.proved_for_block.is_none_or(|most| block.iter().zip(most).all(|(size, most)| *size <= most))
+            && self.plan.is_proved_for(shape.block)
+            && !(shape.is_cooperative() && self.plan.has_spare_registers)
     }
 
     /// Copies the settings that the program has given its kernel.
@@ -91,17 +120,17 @@ impl KnownKernel {
 
 impl Gpu {
     /// `stream` is `None` for a launch that does not run now, or whose stream has no handle of its own.
-    pub(crate) fn twin(&self, known: &KnownKernel, block: [u32; 3], stream: Option<Handle>) -> Option<Arc<Twin>> {
+    pub(crate) fn twin(&self, known: &KnownKernel, shape: Shape, stream: Option<Handle>) -> Option<Arc<Twin>> {
         let mut twins = lock(&known.twins);
-        let is_valid = block.iter().zip(limits::BLOCK).all(|(size, most)| (1..=most).contains(size));
+        let is_valid = shape.block.iter().zip(limits::BLOCK).all(|(size, most)| (1..=most).contains(size));
         if twins.unchecked || !is_valid {
             return None;
         }
-        if let Some(twin) = twins.loaded.iter().find(|twin| twin.serves(block, stream)) {
+        if let Some(twin) = twins.loaded.iter().find(|twin| twin.serves(shape, stream)) {
             return Some(twin.clone());
         }
-        let (block, stream) = if twins.loaded.is_empty() { (block, stream) } else { (limits::BLOCK, None) };
-        match driver::despite_capture(|| self.make_twin(known, block, stream)) {
+        let (block, stream) = if twins.loaded.is_empty() { (shape.block, stream) } else { (limits::BLOCK, None) };
+        match driver::despite_capture(|| self.make_twin(known, block, stream, shape.is_cooperative())) {
             Ok(twin) => twins.loaded.push(Arc::new(twin)),
             Err(why) => {
                 drop(twins);
@@ -117,7 +146,7 @@ impl Gpu {
         (self.config.observer)().gap(Shortfall::Unchecked(Subject::Kernel(demangle(&known.name)), why));
     }
 
-    fn rewritten(&self, source: &Source, kernel: &str, options: Options) -> Result<Rewritten, Reason> {
+    pub(crate) fn rewritten(&self, source: &Source, kernel: &str, options: Options) -> Result<Rewritten, Reason> {
         let path = self.config.cache.as_ref().map(|cache| cache::path(cache, source.digest(), kernel, options));
         if let Some(cached) = path.as_deref().and_then(cache::load) {
             return Ok(cached);
@@ -128,14 +157,27 @@ impl Gpu {
     }
 
     /// Loads it into the current context.
-    pub(crate) fn load_twin(&self, source: &Source, kernel: &str, options: Options) -> Result<LoadedTwin, Reason> {
-        let Rewritten { ptx, plan, architecture } = self.rewritten(source, kernel, options)?;
+    pub(crate) fn load_twin(
+        &self,
+        source: &Source,
+        kernel: &str,
+        options: Options,
+        Rewritten { ptx, plan, architecture }: Rewritten,
+    ) -> Result<LoadedTwin, Reason> {
         let by_pointer = || self.rewritten(source, kernel, Options { calls_by_pointer: true, ..options });
         let module = load(&text(&ptx)?).or_else(|_| load(&text(&by_pointer()?.ptx)?))?;
         let name = text(kernel)?;
         let function =
             get(|function| driver::cuModuleGetFunction(function, module, Text::of(&name))).map_err(driver_failed)?;
-        Ok(LoadedTwin { plan, architecture, module, function, links: address_in(module, LINKS)? })
+        Ok(LoadedTwin {
+            options,
+            is_listed: false,
+            plan,
+            architecture,
+            module,
+            function,
+            links: address_in(module, LINKS)?,
+        })
     }
 
     /// A variable in the kernel's own module.
@@ -157,25 +199,31 @@ impl Gpu {
         Ok(Object { kind, base: address, size })
     }
 
-    fn make_twin(&self, known: &KnownKernel, block: [u32; 3], stream: Option<Handle>) -> Result<Twin, Reason> {
+    fn make_twin(
+        &self,
+        known: &KnownKernel,
+        block: [u32; 3],
+        stream: Option<Handle>,
+        is_cooperative: bool,
+    ) -> Result<Twin, Reason> {
         if !self.selects(&known.name) {
             return Err(Reason::Deselected);
         }
         let (_, source) = known.owner.as_ref().ok_or(Reason::ModuleNotSeen)?;
         source.units.as_ref().map_err(Clone::clone)?;
-        let registers =
-            register_budget(function_attribute(known.function, attribute::REGISTERS).map_err(driver_failed)?);
-        let options = Options { block, registers, calls_by_pointer: false, mirrors_constants: stream.is_some() };
+        let used = function_attribute(known.function, attribute::REGISTERS).map_err(driver_failed)?;
+        let mut options = options_for(used, block, stream.is_some());
+        // All of such a launch's blocks must be resident at once.
+        options.spare_registers *= u32::from(!is_cooperative);
         let context = self.with_room(|| self.context(known.context)).map_err(driver_failed)?;
-        let ahead = lock(&context.loaded_ahead).remove(&(source.digest(), known.name.clone(), options));
-        let load_now = || {
-            let loaded = self.load_twin(source, &known.name, options)?;
-            let cache = self.config.cache.as_ref().filter(|_| self.ahead.has(source));
-            cache.and_then(|cache| cache::note_launched(cache, source.digest(), &known.name, options));
-            Ok(loaded)
-        };
-        let LoadedTwin { plan, architecture, module, function, links } =
-            ahead.map_or_else(load_now, Ok::<_, Reason>)?;
+        let ahead = lock(&context.loaded_ahead)
+            .get_mut(&(source.digest(), known.name.clone()))
+            .and_then(|all| all.extract_if(.., |loaded| loaded.can_stand_for(options)).next());
+        let load_now = || self.load_twin(source, &known.name, options, self.rewritten(source, &known.name, options)?);
+        let LoadedTwin { options, is_listed, plan, architecture, module, function, links } =
+            ahead.map_or_else(load_now, Ok)?;
+        let cache = self.config.cache.as_ref().filter(|_| !is_listed && self.ahead.has(source));
+        cache.and_then(|cache| cache::note_launched(cache, source.digest(), &known.name, options));
         let running = function_attribute(known.function, attribute::PTX_ARCHITECTURE).map_err(driver_failed)?;
         if architecture != Some(running) {
             return Err(Reason::BuiltDifferently { architecture: running.to_string() });

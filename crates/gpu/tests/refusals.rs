@@ -16,7 +16,13 @@ fn unknown_words_are_refused_by_name_and_cost_only_their_kernel() {
         rewrite(
             &module,
             kernel,
-            Options { block: [1; 3], registers: 32, calls_by_pointer: false, mirrors_constants: false },
+            Options {
+                block: [1; 3],
+                registers: 32,
+                spare_registers: 0,
+                calls_by_pointer: false,
+                mirrors_constants: false,
+            },
         )
     };
     assert_eq!(twin("modifier"), Err(Reason::UnknownPtx { words: "st.global.bogus.u32".into() }));

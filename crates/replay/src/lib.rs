@@ -104,6 +104,7 @@ impl Replayer {
         self.replays += 1;
         if !every_block {
             (launch.sample, launch.threads) = (sample::blocks(launch.grid, launch.block, self.replays), 1);
+            launch.is_hurried = true;
         }
         // Its blocks may all wait for each other.
         if launch.cooperative && launch.sample.is_some() {

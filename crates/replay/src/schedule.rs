@@ -6,26 +6,23 @@ use std::time::{Duration, Instant};
 const SHAPES: usize = 4;
 /// So is the first on each of its first streams, since it takes two to show a race between them.
 const STREAMS: usize = 2;
-/// All other replays together may take this long, and a share of the time since the first launch.
+/// All other replays together may take a share of the time since the first launch, and those of small launches this long too.
 const HEAD_START: Duration = Duration::from_millis(5);
 const SHARE: f64 = 0.01;
 const LIKELY_SMALL_COST: Duration = Duration::from_millis(1);
 
 /// The time that a process has for replays of what it has launched before.
+#[derive(Default)]
 pub struct Allowance {
-    since: Instant,
+    since: Option<Instant>,
     spent: Duration,
 }
 
-impl Default for Allowance {
-    fn default() -> Allowance {
-        Allowance { since: Instant::now(), spent: Duration::ZERO }
-    }
-}
-
 impl Allowance {
-    pub fn take(&mut self, cost: Duration) -> bool {
-        let fits = self.spent + cost <= HEAD_START + self.since.elapsed().mul_f64(SHARE);
+    pub fn take(&mut self, cost: Duration, is_small: bool) -> bool {
+        let head_start = if is_small { HEAD_START } else { Duration::ZERO };
+        let fits =
+            self.spent + cost <= head_start + self.since.get_or_insert_with(Instant::now).elapsed().mul_f64(SHARE);
         self.spent += if fits { cost } else { Duration::ZERO };
         fits
     }
@@ -45,7 +42,9 @@ impl Schedule {
     pub fn is_due(&mut self, shape: [[u32; 3]; 2], stream: u64, can_afford: impl FnOnce(Duration) -> bool) -> bool {
         self.launches += 1;
         let is_new = admits(&mut self.shapes, shape, SHAPES) | admits(&mut self.streams, stream, STREAMS);
-        let cost = self.cost.or(crate::is_small(shape[0], shape[1]).then_some(LIKELY_SMALL_COST));
+        // The second launch often follows before the first one's replay has ended.
+        let is_early = self.launches == 2 && crate::is_small(shape[0], shape[1]);
+        let cost = self.cost.or(is_early.then_some(LIKELY_SMALL_COST));
         is_new || self.launches.is_power_of_two() && cost.is_some_and(can_afford)
     }
 }
@@ -58,12 +57,14 @@ fn admits<T: PartialEq>(seen: &mut Vec<T>, item: T, most: usize) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::Schedule;
 
     #[test]
     fn new_shapes_are_always_due_and_repeats_ever_more_rarely() {
         let due = |width: fn(u32) -> u32, is_affordable: bool| {
-            let mut schedule = Schedule::default();
+            let mut schedule = Schedule { cost: Some(Duration::ZERO), ..Schedule::default() };
             (1..40)
                 .filter(|&launch| schedule.is_due([[width(launch), 1, 1], [32, 1, 1]], 1, |_| is_affordable))
                 .collect::<Vec<_>>()

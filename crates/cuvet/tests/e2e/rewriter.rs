@@ -19,7 +19,8 @@ const ACCESSES: &str = "tests/gpu/accesses.cu";
 const SPANS: &str = "tests/gpu/spans.cu";
 const N: u32 = 64;
 const ARRAY_BYTES: u64 = 4 * N as u64;
-const OPTIONS: Options = Options { block: [N, 1, 1], registers: 32, calls_by_pointer: false, mirrors_constants: false };
+const OPTIONS: Options =
+    Options { block: [N, 1, 1], registers: 32, spare_registers: 0, calls_by_pointer: false, mirrors_constants: false };
 
 fn module(path: &str, flag: &str) -> Arc<Module> {
     let text = fs::read_to_string(build_exactly(path, &["-ptx", "-lineinfo", flag]).executable).unwrap();

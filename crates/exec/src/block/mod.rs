@@ -131,7 +131,7 @@ impl<'a> ThreadBlock<'a> {
         }
         self.regs.set_uniform(known.multiprocessor, ordinal % MULTIPROCESSORS);
         self.scheduler.start(self.code.routines[0].entry, &mut self.active);
-        self.spin = Spin::default();
+        self.spin = Spin::new(self.grid.launch.is_hurried);
         self.barriers.clear();
         self.saved.clear();
         self.copies.clear();

@@ -9,6 +9,8 @@ const COST_OF_BUSY_POLL: i32 = PATIENCE / 64;
 const COST_OF_IDLE_POLL: i32 = PATIENCE / 2;
 /// How many iterations pass between two looks at the world outside.
 const ENVIRONMENT_INTERVAL: u32 = 1 << 10;
+/// The same where the launch has a few milliseconds in all.
+const HURRIED_INTERVAL: u32 = 1 << 4;
 /// How often a block's lanes take turns before other blocks get one.
 const ROUNDS: u32 = 32;
 /// How many of a suspended block's states are kept, to see it go round in circles.
@@ -31,6 +33,8 @@ pub struct Spin {
     has_acquired: bool,
     spent: i32,
     iterations: u32,
+    /// One less than the interval between looks.
+    interval_mask: u32,
     rounds: u32,
     states: Vec<u64>,
 }
@@ -43,6 +47,10 @@ pub enum Patience {
 }
 
 impl Spin {
+    pub fn new(is_hurried: bool) -> Spin {
+        Spin { interval_mask: if is_hurried { HURRIED_INTERVAL } else { ENVIRONMENT_INTERVAL } - 1, ..Spin::default() }
+    }
+
     /// A lane slept, or read again what another may have changed.
     #[inline(always)]
     pub fn note_poll(&mut self) {
@@ -81,7 +89,7 @@ impl Spin {
         if self.spent >= PATIENCE {
             self.spent = 0;
             Patience::None
-        } else if self.iterations.is_multiple_of(ENVIRONMENT_INTERVAL) {
+        } else if self.iterations & self.interval_mask == 0 {
             Patience::Some
         } else {
             Patience::Plenty

@@ -123,7 +123,11 @@ impl Memory {
         if !bases.contains(&base) {
             let fetched = (0..size.div_ceil(PAGE)).map(|_| Once::new()).collect();
             let pages = Some(Pages { backing: backing.clone(), base, size, fetched });
-            self.place_foreign(base, size, Storage { pages, host_visible: backing.is_host_visible(base), ..self.new_storage(size).ok()? });
+            self.place_foreign(
+                base,
+                size,
+                Storage { pages, host_visible: backing.is_host_visible(base), ..self.new_storage(size).ok()? },
+            );
             Arc::make_mut(self.map.write().regions.get_mut(&base)?).kind = kind;
             backing.rows(base).inspect(|&(width, pitch)| self.set_rows(base, width, pitch));
             bases.push(base);

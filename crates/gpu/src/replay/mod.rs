@@ -102,7 +102,7 @@ impl Job {
         }
         let launch = Launch {
             dynamic_shared: shape.shared,
-            cooperative: shape.queued.is_some_and(|queued| queued.is_cooperative),
+            cooperative: shape.is_cooperative(),
             stack_limit: if twin.plan.is_recursive { twin.context.programs_stack_limit() } else { u32::MAX >> 1 },
             ..Launch::new(shape.grid, shape.block, parameters)
         };
@@ -129,7 +129,7 @@ impl Gpu {
         }
         // Any use of a stream could end a capture that another thread has begun.
         let queued = shape.queued.filter(|_| self.captures.load(Relaxed) == 0);
-        let can_afford = |cost| lock(&self.replays.allowance).take(cost);
+        let can_afford = |cost| lock(&self.replays.allowance).take(cost, is_small(shape.grid, shape.block));
         let stream = queued.map_or(Handle::NULL, |queued| queued.stream).0;
         let is_due = checks.every_block.is_some()
             || lock(&replays.schedule).is_due([shape.grid, shape.block], stream, can_afford);
@@ -226,7 +226,7 @@ impl Gpu {
         let is_shared =
             |variable: &Object| driver_extent(variable.base).is_some_and(|it| it.kind != MemoryKind::Device);
         let can_save = !job.words().any(is_foreign) && !twin.variables.iter().any(is_shared);
-        (can_save && self.replays.pending.make_room()).then_some(())?;
+        (can_save && self.replays.pending.make_room(1)).then_some(())?;
         Snapshot::queue(&twin.context, stream, blocks, &twin.variables, unwritten)
     }
 
@@ -237,7 +237,7 @@ impl Gpu {
         drop(blocks);
         job.launch.record_footprint = false;
         let lender = Lender::new(self, job.twin.clone(), Contents::Unknown(given), Vec::new());
-        if checks.every_block.is_none() && self.replays.pending.make_room() {
+        if checks.every_block.is_none() && self.replays.pending.make_room(1) {
             return self.replay_beside(job, checks, lender, None);
         }
         job.report(self, &mut job.run(checks, lender));

@@ -32,13 +32,13 @@ struct State {
 }
 
 impl Pending {
-    /// Makes sure of a thread for the next replay. False if there is none to be had.
-    pub fn make_room(&'static self) -> bool {
+    /// Makes sure of threads for the next `replays`. False if there is none to be had.
+    pub fn make_room(&'static self, replays: usize) -> bool {
         let mut state = lock(&self.state);
         if state.unfinished.len() >= MOST_PENDING {
             return false;
         }
-        if state.idle_threads <= state.queue.len() {
+        for _ in state.idle_threads..state.queue.len() + replays {
             state.idle_threads += usize::from(cuvet_host::threads::spawn_quietly("replay", || self.serve()).is_ok());
         }
         state.idle_threads > state.queue.len()

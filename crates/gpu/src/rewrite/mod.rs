@@ -18,8 +18,8 @@ mod support;
 mod virtual_calls;
 
 use cuvet_gap::Reason;
-use cuvet_ptx::{Directive, DirectiveName, FunctionId, Module, Opcode, Space, Type, Variable};
-use rustc_hash::FxHashMap;
+use cuvet_ptx::{Directive, DirectiveName, FunctionId, Module, Opcode, Order, Space, Type, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{ARGUMENT_HEADER_BYTES, Described, Plan};
@@ -35,6 +35,8 @@ pub struct Options {
     pub block: [u32; 3],
     /// The most registers that leave the twin with the original's occupancy.
     pub registers: u32,
+    /// It may have so many more if its blocks cannot wait for each other. Spills cost more than fewer resident warps do.
+    pub spare_registers: u32,
     /// Call the exact check through a pointer. That costs spills, but ptxas cannot make a direct call while all of the
     /// kernel's predicates are live, as they are in CUB's radix sort.
     pub calls_by_pointer: bool,
@@ -59,6 +61,7 @@ pub fn rewrite(module: &Module, kernel: &str, options: Options) -> Result<Rewrit
     twin.plan.uses_heap = twin.module.functions.iter().any(|function| function.name == "malloc");
     twin.plan.lets_next_start =
         twin.module.functions.iter().flat_map(|it| it.instructions()).any(|it| it.opcode == Opcode::Griddepcontrol);
+    twin.plan.has_spare_registers = options.spare_registers > 0 && !may_poll(&twin.module, extracted.recursive.len());
     twin.recursive = extracted.recursive;
     twin.plan.functions.resize(twin.recursive.len(), Default::default());
     // Callees come first, so each call already knows which bounds its callee wants.
@@ -66,6 +69,17 @@ pub fn rewrite(module: &Module, kernel: &str, options: Options) -> Result<Rewrit
         function::instrument(&mut twin, FunctionId(index as u32));
     }
     Ok(twin.finish())
+}
+
+/// Whether one of the first `count` functions uses a value that it has read as a flag in global memory is read.
+fn may_poll(module: &Module, count: usize) -> bool {
+    module.functions[..count].iter().any(|function| {
+        let read: FxHashSet<_> = function.instructions().flat_map(|instruction| instruction.reads()).collect();
+        function.instructions().any(|instruction| {
+            instruction.access().is_some_and(|it| it.order != Order::Weak && it.space != Some(Space::Shared))
+                && instruction.writes().iter().any(|result| read.contains(result))
+        })
+    })
 }
 
 /// What the functions of one twin share while they are rewritten.
@@ -105,7 +119,9 @@ impl<'a> Twin<'a> {
         let kernel = &mut self.module.functions[count - 1];
         // Warps that trade registers count on the number that they start with.
         if !trades_registers {
-            let budget = Directive { name: Ok(DirectiveName::MaxRegisters), values: vec![self.options.registers] };
+            let spare = if self.plan.has_spare_registers { self.options.spare_registers } else { 0 };
+            let budget =
+                Directive { name: Ok(DirectiveName::MaxRegisters), values: vec![self.options.registers + spare] };
             kernel
                 .directives
                 .retain(|it| !matches!(it.name, Ok(DirectiveName::MaxRegisters | DirectiveName::MinBlocks)));
