@@ -37,6 +37,12 @@ KERNEL(some_of_many_merged) {
   sum += row[26];  // FAULT out-of-bounds
   RESULT = sum + row[1];
 }
+KERNEL(guarded_neighbours) {
+  int sum = a[T];
+  if (T > 0) sum += a[T - 1];
+  if (T < n) sum ^= a[(unsigned)T + n / N];  // FAULT out-of-bounds
+  if (T % 2) RESULT = sum;
+}
 KERNEL(vector_straddles_the_end) {
   RESULT = ((int4 *)held.inner)[T % 2].w;  // FAULT out-of-bounds
 }
@@ -163,7 +169,7 @@ struct {
   void (*kernel)(Held, int *, int *, int *, int);
 } kernels[] = {
     ENTRY(global_past_the_end), ENTRY(global_before_the_start), ENTRY(one_of_several_merged),
-    ENTRY(some_of_many_merged),
+    ENTRY(some_of_many_merged), ENTRY(guarded_neighbours),
     ENTRY(vector_straddles_the_end), ENTRY(index_from_memory), ENTRY(pointer_from_memory), ENTRY(stale_parameter),
     ENTRY(stale_from_memory), ENTRY(selected_pointer), ENTRY(loop_runs_over), ENTRY(atomic_past_the_end),
     ENTRY(shared_into_next), ENTRY(dynamic_shared_past_the_end), ENTRY(local_past_the_end),

@@ -17,7 +17,7 @@ use crate::ledger::{Allocation, Ledger};
 use crate::names::NameCache;
 use crate::site::Site;
 use crate::wording::Wording;
-use crate::{clients, fresh, held_pointers, kernel, order, record, rules, text, trace};
+use crate::{clients, fresh, held_pointers, kernel, order, record, repeats, rules, text, trace};
 
 pub struct Checker {
     pub(crate) reporter: &'static Reporter,
@@ -28,6 +28,7 @@ pub struct Checker {
     pub(crate) blame: Blame,
     pub(crate) findings: Findings,
     pub(crate) fresh: fresh::Fresh,
+    pub(crate) repeats: repeats::Repeats,
     pub(crate) ration: rules::silent::Ration,
     pub(crate) stand_ins: rules::by_name::StandIns,
     pub(crate) printing: rules::printing::Printing,
@@ -112,6 +113,7 @@ impl Checker {
             blame: Blame::default(),
             findings: Findings::new(reporter),
             fresh: Default::default(),
+            repeats: Default::default(),
             ration: Default::default(),
             stand_ins: Default::default(),
             printing: Default::default(),
@@ -186,14 +188,16 @@ impl Checker {
             return (carry_out(), false);
         }
         self.reporter.cuda_used();
-        if matches!(call.op, Op::Other | Op::LastError { .. }) && !self.settings().trace {
+        let is_repeat = repeats::admit(self, call);
+        if is_repeat || matches!(call.op, Op::Other | Op::LastError { .. }) && !self.settings().trace {
             let result = carry_out();
             order::passed_through(self, call.name, call.meaning);
             if matches!(call.op, Op::Other) {
                 fresh::passed_through(self, call.meaning);
             }
-            if let Some(error) =
-                result.err().filter(|error| matches!(call.op, Op::Other) || self.on_gpu() && error.is_sticky())
+            if let Some(error) = result
+                .err()
+                .filter(|error| !matches!(call.op, Op::LastError { .. }) || self.on_gpu() && error.is_sticky())
             {
                 let trace = Trace::capture();
                 rules::explain(&self.case(call, &trace), error);
@@ -258,7 +262,10 @@ impl Checker {
             }
             record::after(case, pending, result);
             order::after(case, queued, result);
-            result.into_iter().for_each(|outcome| fresh::after(case, outcome));
+            if let Ok(outcome) = result {
+                fresh::after(case, outcome);
+                objection.is_none().then(|| repeats::note(self, case.call));
+            }
         }
         if let Err(error) = result {
             let finding = objection.map(|objection| objection.finding).or_else(|| rules::explain(case, error));
@@ -285,6 +292,7 @@ impl Checker {
     /// Hears of a call that goes to the device without being decoded.
     pub fn passed_through(&self, name: &str, meaning: cuvet_ops::Meaning) {
         self.printing.passed_through(name, meaning);
+        repeats::forget(self);
         order::passed_through(self, name, meaning);
         fresh::passed_through(self, meaning);
     }
@@ -307,6 +315,10 @@ impl Checker {
     /// The gap's location is the calling thread's, if that is in the middle of a call.
     fn located_gap(&self, shortfall: &Shortfall) -> Gap {
         let gap = Gap::new(shortfall, self.settings().lang);
+        // It is true of the whole run, and finding a line would hold up the first launch.
+        if matches!(shortfall, Shortfall::Unchecked(Subject::UnreplayedBlocks, _)) {
+            return gap;
+        }
         let site = Site { call: "", stack: Trace::capture().stack() };
         // Naming the frames of a framework would mean reading all its symbols.
         let location = (!site.is_in_library() || site.stack.has_python()).then(|| site.location());

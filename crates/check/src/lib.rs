@@ -21,6 +21,7 @@ mod operands;
 mod order;
 mod process;
 mod record;
+mod repeats;
 mod rules;
 mod site;
 mod source;

@@ -1,29 +1,27 @@
-//! Does while a context is made, which is slow anyway, what would otherwise delay each kernel's first launch.
+//! Does earlier, in calls that are slow anyway, what would otherwise delay each kernel's first launch.
 //!
-//! The cache lists the twins that earlier runs of the same code needed, and those are loaded now. A first run compiles
-//! the twins that do not depend on their launch, side by side.
+//! The cache lists the twins that earlier runs of the same code needed, and those are loaded when the context is made.
+//! Nothing is compiled on a guess, since the driver compiles one module at a time.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use cuvet_ops::Handle;
 use cuvet_ptx::image::Image;
 
 use crate::code::{Source, choose};
-use crate::context::Context;
 use crate::gpu::{Gpu, lock};
-use crate::twin::options_for;
-use crate::{Options, cache, driver};
+use crate::{cache, driver};
 
-/// A program need not launch all that it holds. So nothing more is begun after this time, nor is a long kernel guessed at.
+/// A program need not launch all that it did before.
 const MOST_TIME: Duration = Duration::from_millis(200);
-const MOST_GUESSED_BYTES: usize = 200 << 10;
+const MOST_ALLOCATIONS: u32 = 64;
 
 #[derive(Default)]
 pub(crate) struct Ahead {
     is_waiting: AtomicBool,
     images: Mutex<Vec<Arc<Expected>>>,
+    allocations: AtomicU32,
 }
 
 struct Expected {
@@ -31,32 +29,9 @@ struct Expected {
     source: OnceLock<Arc<Source>>,
 }
 
-struct Wanted {
-    source: Arc<Source>,
-    kernel: String,
-    options: Options,
-    is_guess: bool,
-}
-
 impl Expected {
     fn source(&self) -> &Arc<Source> {
         self.source.get_or_init(|| Source::new(choose(Ok(self.image.clone())).map(|ptx| vec![ptx]), true))
-    }
-
-    fn guesses(&self) -> Option<Vec<(String, Options)>> {
-        let architecture = driver::architecture().ok()?;
-        let counts = self.image.register_counts(architecture).filter(|counts| counts.architecture == architecture)?;
-        let guess = |name: &str| Some((name.to_owned(), options_for(*counts.by_kernel.get(name)?, [1; 3], true)));
-        Some(
-            self.source()
-                .module()
-                .ok()?
-                .functions
-                .iter()
-                .filter(|it| it.is_kernel)
-                .filter_map(|it| guess(&it.name))
-                .collect(),
-        )
     }
 }
 
@@ -82,58 +57,33 @@ impl Gpu {
     }
 
     /// Comes after a call that needs a context.
-    pub(crate) fn prepare(&'static self) -> Option<()> {
+    pub(crate) fn load_ahead(&'static self) -> Option<()> {
         (self.ahead.is_waiting.load(Relaxed) && self.captures.load(Relaxed) == 0).then_some(())?;
         let (handle, deadline) = (self.live_context()?, Instant::now() + MOST_TIME);
         self.ahead.is_waiting.swap(false, Relaxed).then_some(())?;
-        let (images, mut wanted) = (lock(&self.ahead.images).clone(), Vec::new());
-        for expected in images.iter().take_while(|_| Instant::now() < deadline) {
-            let source = expected.source();
-            // Each first launch looks at its kernel's code.
-            if source.module().is_err() {
-                continue;
-            }
-            let listed = self.config.cache.as_ref().and_then(|cache| cache::launched(cache, source.digest()));
-            let is_guess = listed.is_none();
-            let kernels = listed.or_else(|| expected.guesses()).into_iter().flatten();
-            let kernels = kernels.filter(|(kernel, _)| self.selects(kernel));
-            wanted.extend(kernels.map(|(kernel, options)| Wanted {
-                source: source.clone(),
-                kernel,
-                options,
-                is_guess,
-            }));
-        }
-        wanted.first()?;
-        let context = driver::despite_capture(|| self.context(handle)).ok()?;
-        self.config.replay.map(|_| self.replays.pending.make_room(2));
-        self.load_all(handle, &context, &wanted, deadline);
-        Some(())
-    }
-
-    fn load_all(&self, handle: Handle, context: &Context, wanted: &[Wanted], deadline: Instant) {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some(wanted) = wanted.get(next.fetch_add(1, Relaxed)).filter(|_| Instant::now() < deadline) {
-                _ = driver::in_context(handle, || Ok(self.load_one(context, wanted)));
-            }
-        };
-        let guesses = wanted.iter().filter(|wanted| wanted.is_guess).count();
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(guesses);
-        std::thread::scope(|scope| {
-            // If no thread can be had, the others do its share.
-            (1..threads)
-                .for_each(|_| _ = std::thread::Builder::new().name("cuvet-twins".into()).spawn_scoped(scope, work));
-            work();
+        let images = lock(&self.ahead.images).clone();
+        let listed = images.iter().map(|expected| expected.source()).flat_map(|source| {
+            let twins = self.config.cache.iter().flat_map(|cache| cache::launched(cache, source.digest()));
+            twins.filter(|(kernel, _)| self.selects(kernel)).map(move |(kernel, options)| (source, kernel, options))
         });
+        for (source, kernel, options) in listed.take_while(|_| Instant::now() < deadline) {
+            let context = driver::despite_capture(|| self.context(handle)).ok()?;
+            source.survey(&kernel);
+            let loaded = self.load_twin(source, &kernel, options).ok();
+            lock(&context.loaded_ahead).extend(loaded.map(|loaded| ((source.digest(), kernel, options), loaded)));
+        }
+        Some(())
     }
 
-    fn load_one(&self, context: &Context, Wanted { source, kernel, options, is_guess }: &Wanted) -> Option<()> {
-        let rewritten = self.rewritten(source, kernel, *options).ok()?;
-        let is_likely = rewritten.plan.proved_for_block.is_none() && rewritten.ptx.len() <= MOST_GUESSED_BYTES;
-        let mut loaded = (is_likely || !is_guess).then(|| self.load_twin(source, kernel, *options, rewritten))?.ok()?;
-        loaded.is_listed = !is_guess;
-        lock(&context.loaded_ahead).entry((source.digest(), kernel.clone())).or_default().push(loaded);
-        Some(())
+    /// Comes after an allocation of device memory. While first launches are to come, they are spared its consequences.
+    pub(crate) fn prepare_for_block(&'static self, size: u64) -> Option<()> {
+        (self.ahead.allocations.load(Relaxed) < MOST_ALLOCATIONS && self.captures.load(Relaxed) == 0).then_some(())?;
+        self.ahead.allocations.fetch_add(1, Relaxed);
+        let context = self.current()?;
+        let expected = Some(lock(&context.loaded_ahead).len()).filter(|twins| *twins > 0)?;
+        context.refresh(&lock(&self.blocks).table).ok()?;
+        self.config.replay.filter(|checks| checks.every_block.is_none())?;
+        self.replays.pending.make_room(expected.min(4));
+        lock(&context.scratch).expect(size).ok()
     }
 }

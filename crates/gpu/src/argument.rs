@@ -3,7 +3,7 @@
 use cuvet_fault::PoolBlock;
 use cuvet_ops::CallId;
 
-use crate::plan::{Plan, TAG_DOUBTFUL};
+use crate::plan::{Plan, Scale, Slot, TAG_DOUBTFUL};
 
 /// What a pointer may reach. A freed block has an `end` equal to its `base`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,17 @@ impl Bounds {
     pub const NONE: Bounds = Bounds { base: 0, end: 0 };
     /// Memory from a source that cuvet does not model.
     pub const ANY: Bounds = Bounds { base: 0, end: i64::MAX as u64 };
+}
+
+impl Scale {
+    /// The first index that takes `pointer` to one of `count` addresses from `first` on, and how many do.
+    fn indices(self, pointer: u64, first: u64, count: u64) -> [u64; 2] {
+        let (least, beyond) = if self.is_signed { (-1 << 31, 1 << 31) } else { (0, 1 << 32) };
+        let (start, stride) = (first.wrapping_sub(pointer) as i64, i64::from(self.stride));
+        let reaching = |distance: i64| distance.saturating_add(stride - 1).div_euclid(stride).clamp(least, beyond);
+        let (low, high) = (reaching(start), reaching(start.saturating_add_unsigned(count)));
+        [low as u32 as u64, ((high - low) as u64).min(u32::MAX.into())]
+    }
 }
 
 impl Plan {
@@ -59,8 +70,32 @@ impl Plan {
             let (base, end, low_bits) = (words[at], words[at + 1], words[at + 2] >> 32);
             let fits = (end - base + 1).saturating_sub((window.high - window.low) as u64);
             let count = if low_bits % u64::from(window.align) == 0 { fits } else { 0 };
-            words[window.at as usize / 8..][..2].copy_from_slice(&[base.wrapping_sub(window.low as u64), count]);
+            let first = base.wrapping_sub(window.low as u64);
+            let Slot { parameter, offset, .. } = self.slots[window.slot as usize];
+            let indices = |scale: Scale| scale.indices(pointer(parameter as usize, offset as usize), first, count);
+            words[window.at as usize / 8..][..2].copy_from_slice(&window.scale.map_or([first, count], indices));
         }
         words
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Scale;
+
+    proptest! {
+        #[test]
+        fn an_index_passes_exactly_if_its_address_does(
+            stride in 1u32..70, is_signed: bool, start in -500i64..500, count in 0u64..500, index in -600i32..600,
+        ) {
+            let (pointer, wide) = (1u64 << 45, if is_signed { index.into() } else { i64::from(index as u32) });
+            let first = pointer.wrapping_add_signed(start);
+            let [low, indices] = Scale { stride, is_signed }.indices(pointer, first, count);
+            let address = pointer.wrapping_add_signed(wide * i64::from(stride));
+            let passes = (index as u32).wrapping_sub(low as u32) < indices as u32;
+            prop_assert_eq!(passes, address.wrapping_sub(first) < count);
+        }
     }
 }

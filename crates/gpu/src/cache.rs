@@ -36,12 +36,12 @@ fn list_path(cache: &Path, module: u64) -> PathBuf {
 }
 
 /// The twins of a module that earlier runs have needed.
-pub fn launched(cache: &Path, module: u64) -> Option<Vec<(String, Options)>> {
-    load(&list_path(cache, module))
+pub fn launched(cache: &Path, module: u64) -> Vec<(String, Options)> {
+    load(&list_path(cache, module)).unwrap_or_default()
 }
 
 pub fn note_launched(cache: &Path, module: u64, kernel: &str, options: Options) -> Option<()> {
-    let (mut listed, entry) = (launched(cache, module).unwrap_or_default(), (kernel.to_owned(), options));
+    let (mut listed, entry) = (launched(cache, module), (kernel.to_owned(), options));
     (!listed.contains(&entry)).then(|| listed.push(entry))?;
     store(&list_path(cache, module), &listed)
 }

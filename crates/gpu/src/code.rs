@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cuvet_abi::Out;
+use cuvet_fault::Survey;
 use cuvet_gap::Reason;
 use cuvet_ops::{Handle, Kernel, Parameter, Result, is_nvidia_library};
 use cuvet_ptx::Module;
@@ -26,15 +27,26 @@ pub struct Source {
     pub is_library: bool,
     parsed: OnceLock<std::result::Result<Arc<Module>, LoadError>>,
     digest: OnceLock<u64>,
+    surveys: Mutex<FxHashMap<String, Option<Survey>>>,
 }
 
 impl Source {
     pub fn new(units: Units, is_library: bool) -> Arc<Source> {
-        Arc::new(Source { units, is_library, parsed: OnceLock::new(), digest: OnceLock::new() })
+        Arc::new(Source {
+            units,
+            is_library,
+            parsed: OnceLock::new(),
+            digest: OnceLock::new(),
+            surveys: Mutex::default(),
+        })
     }
 
     pub fn digest(&self) -> u64 {
         *self.digest.get_or_init(|| digest(self.units.as_deref().unwrap_or_default()))
+    }
+
+    pub fn survey(&self, kernel: &str) -> Option<Survey> {
+        lock(&self.surveys).entry(kernel.to_owned()).or_insert_with(|| self.module().ok()?.survey(kernel)).clone()
     }
 
     pub fn module(&self) -> std::result::Result<&Arc<Module>, Reason> {

@@ -12,7 +12,7 @@ use crate::gpu::{Gpu, lock};
 use crate::plan::{LINK_CLAIMS, LINK_FIRST_VARIABLE, LINK_KERNEL_NUMBER, LINK_RECORDS, LINK_TABLE};
 use crate::replay::Scratch;
 use crate::twin::LoadedTwin;
-use crate::{CLAIMS_BYTES, Mailbox, Plan, RECORDS_BYTES, Table};
+use crate::{CLAIMS_BYTES, Mailbox, Options, Plan, RECORDS_BYTES, Table};
 
 const PAGE_WORDS: usize = 512;
 const STREAM_NON_BLOCKING: u32 = 1;
@@ -36,8 +36,8 @@ pub struct Context {
     /// The program's limit on the stack, and the one that cuvet has set in its place.
     stack_limits: Mutex<(u64, u64)>,
     pub(crate) scratch: Mutex<Scratch>,
-    /// By the digest of the module, and the kernel.
-    pub(crate) loaded_ahead: Mutex<FxHashMap<(u64, String), Vec<LoadedTwin>>>,
+    /// By the digest of the module, the kernel and its options.
+    pub(crate) loaded_ahead: Mutex<FxHashMap<(u64, String, Options), LoadedTwin>>,
 }
 
 impl Gpu {
@@ -116,7 +116,7 @@ impl Context {
 
     /// The driver sets up each kind of copy at its first use, which should not be in a launch.
     fn warm_up(&self) -> Result<()> {
-        lock(&self.scratch).grow(0)?;
+        lock(&self.scratch).expect(0)?;
         let claims = self.table + Table::BYTES;
         driver::cuMemcpyDtoDAsync_v2(claims, claims + 8, 8, self.stream)?;
         self.download(claims, &mut [0u64])

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use cuvet_gap::Unsupported;
 use cuvet_names::KernelFilter;
-use cuvet_ops::{Api, Call, CallId, Device, Direction, Error, Handle, Observer, Op, Stream};
+use cuvet_ops::{Allocate, Api, Call, CallId, Device, Direction, Error, Handle, MemoryKind, Observer, Op, Stream};
 use rustc_hash::FxHashMap;
 
 use crate::ahead::Ahead;
@@ -192,7 +192,10 @@ impl Gpu {
             self.replays.end_overlap(call.id);
         }
         if matches!(call.op, Op::Allocate(_) | Op::Free { .. } | Op::Copy(_) | Op::CreateStream { .. }) {
-            self.prepare();
+            self.load_ahead();
+        }
+        if let Op::Allocate(Allocate { kind: MemoryKind::Device, size, rows, stream: None, .. }) = call.op {
+            self.prepare_for_block(size.saturating_mul(rows.map_or(1, |(rows, _)| rows)));
         }
         let makes_node = matches!(call.op, Op::Launch(_) | Op::Copy(_) | Op::Fill(_) | Op::Routine(_));
         let stream = match call.op.stream().filter(|_| makes_node && self.captures.load(Relaxed) > 0) {

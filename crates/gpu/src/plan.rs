@@ -76,7 +76,15 @@ pub struct Window {
     pub low: i64,
     pub high: i64,
     pub align: u32,
+    /// If given, the two values are of 32 bits, and stand for the indices `i` of pointers `slot + i * stride`.
+    pub scale: Option<Scale>,
     pub at: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scale {
+    pub stride: u32,
+    pub is_signed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -123,7 +123,7 @@ impl Device for Gpu {
             Some(known) => (known.owner.as_ref()?.1.clone(), known.name.clone()),
             None => without_context()?,
         };
-        source.module().ok()?.survey(&name)
+        source.survey(&name)
     }
 
     fn symbol(&self, symbol: Address) -> Option<Variable> {

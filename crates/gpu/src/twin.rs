@@ -32,9 +32,6 @@ pub struct Twin {
 
 /// A twin's code in the driver, before it is tied to the kernel.
 pub struct LoadedTwin {
-    options: Options,
-    /// The cache has it among those that the program needs.
-    pub is_listed: bool,
     plan: Plan,
     architecture: Option<u32>,
     module: Handle,
@@ -62,7 +59,7 @@ fn register_budget(used: u32) -> u32 {
 }
 
 /// For a kernel that uses so many registers.
-pub(crate) fn options_for(used: u32, block: [u32; 3], mirrors_constants: bool) -> Options {
+fn options_for(used: u32, block: [u32; 3], mirrors_constants: bool) -> Options {
     /// The exact check has registers of its own.
     const FOR_CHECKS: u32 = 24;
     const WITH_ANY_BLOCK: u32 = 64;
@@ -71,24 +68,13 @@ pub(crate) fn options_for(used: u32, block: [u32; 3], mirrors_constants: bool) -
     Options { block, registers, spare_registers, calls_by_pointer: false, mirrors_constants }
 }
 
-impl Plan {
-    fn is_proved_for(&self, block: [u32; 3]) -> bool {
-        self.proved_for_block.is_none_or(|most| block.iter().zip(most).all(|(size, most)| *size <= most))
-    }
-}
-
-impl LoadedTwin {
-    fn can_stand_for(&self, wanted: Options) -> bool {
-        (self.options.registers, self.options.spare_registers) == (wanted.registers, wanted.spare_registers)
-            && self.plan.is_proved_for(wanted.block)
-            && (self.plan.mirrored.is_empty() || wanted.mirrors_constants)
-    }
-}
-
 impl Twin {
     fn serves(&self, shape: Shape, stream: Option<Handle>) -> bool {
         self.mirror.as_ref().is_none_or(|mirror| Some(mirror.stream) == stream)
-            && self.plan.is_proved_for(shape.block)
+            && self
+                .plan
+                .proved_for_block
+                .is_none_or(|most| shape.block.iter().zip(most).all(|(size, most)| *size <= most))
             && !(shape.is_cooperative() && self.plan.has_spare_registers)
     }
 
@@ -146,7 +132,7 @@ impl Gpu {
         (self.config.observer)().gap(Shortfall::Unchecked(Subject::Kernel(demangle(&known.name)), why));
     }
 
-    pub(crate) fn rewritten(&self, source: &Source, kernel: &str, options: Options) -> Result<Rewritten, Reason> {
+    fn rewritten(&self, source: &Source, kernel: &str, options: Options) -> Result<Rewritten, Reason> {
         let path = self.config.cache.as_ref().map(|cache| cache::path(cache, source.digest(), kernel, options));
         if let Some(cached) = path.as_deref().and_then(cache::load) {
             return Ok(cached);
@@ -157,27 +143,14 @@ impl Gpu {
     }
 
     /// Loads it into the current context.
-    pub(crate) fn load_twin(
-        &self,
-        source: &Source,
-        kernel: &str,
-        options: Options,
-        Rewritten { ptx, plan, architecture }: Rewritten,
-    ) -> Result<LoadedTwin, Reason> {
+    pub(crate) fn load_twin(&self, source: &Source, kernel: &str, options: Options) -> Result<LoadedTwin, Reason> {
+        let Rewritten { ptx, plan, architecture } = self.rewritten(source, kernel, options)?;
         let by_pointer = || self.rewritten(source, kernel, Options { calls_by_pointer: true, ..options });
         let module = load(&text(&ptx)?).or_else(|_| load(&text(&by_pointer()?.ptx)?))?;
         let name = text(kernel)?;
         let function =
             get(|function| driver::cuModuleGetFunction(function, module, Text::of(&name))).map_err(driver_failed)?;
-        Ok(LoadedTwin {
-            options,
-            is_listed: false,
-            plan,
-            architecture,
-            module,
-            function,
-            links: address_in(module, LINKS)?,
-        })
+        Ok(LoadedTwin { plan, architecture, module, function, links: address_in(module, LINKS)? })
     }
 
     /// A variable in the kernel's own module.
@@ -216,14 +189,14 @@ impl Gpu {
         // All of such a launch's blocks must be resident at once.
         options.spare_registers *= u32::from(!is_cooperative);
         let context = self.with_room(|| self.context(known.context)).map_err(driver_failed)?;
-        let ahead = lock(&context.loaded_ahead)
-            .get_mut(&(source.digest(), known.name.clone()))
-            .and_then(|all| all.extract_if(.., |loaded| loaded.can_stand_for(options)).next());
-        let load_now = || self.load_twin(source, &known.name, options, self.rewritten(source, &known.name, options)?);
-        let LoadedTwin { options, is_listed, plan, architecture, module, function, links } =
-            ahead.map_or_else(load_now, Ok)?;
-        let cache = self.config.cache.as_ref().filter(|_| !is_listed && self.ahead.has(source));
-        cache.and_then(|cache| cache::note_launched(cache, source.digest(), &known.name, options));
+        let ahead = lock(&context.loaded_ahead).remove(&(source.digest(), known.name.clone(), options));
+        let load_now = || {
+            let cache = self.config.cache.as_ref().filter(|_| self.ahead.has(source));
+            let list =
+                |_: &_| _ = cache.map(|cache| cache::note_launched(cache, source.digest(), &known.name, options));
+            self.load_twin(source, &known.name, options).inspect(list)
+        };
+        let LoadedTwin { plan, architecture, module, function, links } = ahead.map_or_else(load_now, Ok)?;
         let running = function_attribute(known.function, attribute::PTX_ARCHITECTURE).map_err(driver_failed)?;
         if architecture != Some(running) {
             return Err(Reason::BuiltDifferently { architecture: running.to_string() });

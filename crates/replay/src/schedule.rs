@@ -31,6 +31,7 @@ impl Allowance {
 #[derive(Default)]
 pub struct Schedule {
     launches: u64,
+    first_launch: Option<Instant>,
     shapes: Vec<[[u32; 3]; 2]>,
     streams: Vec<u64>,
     /// What the latest replay took. `None` until one has ended.
@@ -43,9 +44,13 @@ impl Schedule {
         self.launches += 1;
         let is_new = admits(&mut self.shapes, shape, SHAPES) | admits(&mut self.streams, stream, STREAMS);
         // The second launch often follows before the first one's replay has ended.
-        let is_early = self.launches == 2 && crate::is_small(shape[0], shape[1]);
+        let is_small = crate::is_small(shape[0], shape[1]);
+        let is_early = self.launches == 2 && is_small;
         let cost = self.cost.or(is_early.then_some(LIKELY_SMALL_COST));
-        is_new || self.launches.is_power_of_two() && cost.is_some_and(can_afford)
+        // A short loop is not to pay with what the rest of the program has saved.
+        let first_launch = *self.first_launch.get_or_insert_with(Instant::now);
+        let is_earned = |cost: &Duration| is_small || *cost <= first_launch.elapsed().mul_f64(SHARE);
+        is_new || self.launches.is_power_of_two() && cost.filter(is_earned).is_some_and(can_afford)
     }
 }
 

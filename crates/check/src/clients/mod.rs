@@ -131,6 +131,10 @@ fn note_launch(case: &Case, launch: &Launch) {
 }
 
 impl Clients {
+    pub fn has_pools(&self) -> bool {
+        !self.pools.lock().is_empty()
+    }
+
     pub fn block_at(&self, address: Address) -> Option<Allocation> {
         self.pools.lock().at(address)
     }

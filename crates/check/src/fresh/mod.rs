@@ -164,6 +164,21 @@ fn written_by(case: &Case, launch: &Launch) -> Option<Vec<Range<Address>>> {
     outputs.into_iter().map(block).collect()
 }
 
+/// A library's kernel cannot be replayed. But if it is given one block that is all garbage, and otherwise only blocks
+/// that nothing has written, then its results are garbage too. This takes that garbage, and gives it for those blocks.
+fn only_input(case: &Case, launch: &Launch) -> Option<Vec<(CallId, Garbage)>> {
+    let fresh = &case.checker.fresh;
+    (fresh.stored.lock().garbage.iter().any(|(_, it)| it.fills_block) && clients::is_prebuilt(case)).then_some(())?;
+    let blocks = record::argument_words(launch).filter_map(|(_, word, _)| block_around(case.checker, word));
+    let (outputs, mut inputs): (Vec<_>, Vec<_>) =
+        blocks.partition(|it| fresh.unwritten.lock().gaps(it).next().is_none());
+    inputs.dedup();
+    let ([input], [_, ..]) = (&inputs[..], &outputs[..]) else { return None };
+    let is_input = |(_, garbage): &mut (CallId, Garbage)| garbage.fills_block && input.contains(&garbage.address);
+    let (by, garbage) = fresh.stored.lock().garbage.extract_if(.., is_input).next()?;
+    Some(outputs.iter().map(|output| (by, Garbage { address: output.start, ..garbage.clone() })).collect())
+}
+
 /// Sees a call that has succeeded. A launch's replay has been told what is unwritten by now.
 pub(crate) fn after(case: &Case, outcome: Outcome) {
     let (checker, call) = (case.checker, case.call.id);
@@ -201,8 +216,11 @@ pub(crate) fn after(case: &Case, outcome: Outcome) {
             }
         }
         Op::Launch(ref launch) => {
-            let written = written_by(case, launch).unwrap_or_else(|| vec![0..Address::MAX; 1]);
+            let written = written_by(case, launch);
+            let passed_on = written.is_none().then(|| only_input(case, launch)).flatten();
+            let written = written.unwrap_or_else(|| vec![0..Address::MAX; 1]);
             written.into_iter().for_each(|bytes| lose_track_before(checker, bytes, call));
+            checker.fresh.stored.lock().garbage.extend(passed_on.into_iter().flatten());
         }
         Op::LaunchGraph { .. } | Op::Routine(_) | Op::DestroyContext { .. } | Op::ResetDevice { .. } => {
             forget_all(checker)

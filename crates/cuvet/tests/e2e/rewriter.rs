@@ -260,6 +260,14 @@ fn a_twin_that_calls_its_checks_by_pointer_has_the_same_plan_and_assembles() {
 }
 
 #[test]
+fn short_ifs_share_a_branch_and_plain_indices_are_compared_in_32_bits() {
+    let twin = rewrite(&module(ACCESSES, "-O3"), "guarded_neighbours", OPTIONS).unwrap();
+    let fast_path = twin.ptx.split_once("ret;").unwrap().0;
+    assert!(fast_path.matches(" bra ").count() < twin.plan.sites.len(), "{fast_path}");
+    assert!(twin.plan.windows.iter().any(|window| window.scale.is_some()), "{fast_path}");
+}
+
+#[test]
 fn a_tiled_product_keeps_its_registers_and_checks_only_global_memory() {
     let (module, kernel) = (module("bench/kernels.cu", "-O3"), "_Z5sgemmiPKfS0_Pf");
     let twin = |block| rewrite(&module, kernel, Options { block, ..OPTIONS }).unwrap();

@@ -30,8 +30,16 @@ struct Chunk {
 }
 
 impl Scratch {
-    /// The context is current.
-    pub fn grow(&mut self, bytes: u64) -> Result<()> {
+    /// Makes room for one more block of this size, in the current context.
+    pub fn expect(&mut self, bytes: u64) -> Result<()> {
+        if self.chunks.is_empty() || bytes >= LEAST_CHUNK / 8 {
+            self.grow(bytes.next_multiple_of(ALIGNMENT))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn grow(&mut self, bytes: u64) -> Result<()> {
         let (bytes, device) = (bytes.max(LEAST_CHUNK), get(driver::cuCtxGetDevice)?);
         if self.bytes() + bytes > get(|total| driver::cuDeviceTotalMem_v2(total, device))? / SHARE {
             return Err(Error::OUT_OF_MEMORY);
@@ -46,6 +54,7 @@ impl Scratch {
     }
 
     fn find(&mut self, bytes: u64) -> Option<Range<u64>> {
+        self.chunks.sort_by_key(|chunk| chunk.bytes.end - chunk.bytes.start);
         self.chunks.iter_mut().find_map(|chunk| {
             let start = chunk.taken.gaps(&chunk.bytes).find(|gap| gap.end - gap.start >= bytes)?.start;
             chunk.taken.insert(start..start + bytes);
@@ -54,12 +63,17 @@ impl Scratch {
     }
 
     fn take(&mut self, bytes: u64) -> Option<Range<u64>> {
+        let bytes = bytes.max(1).next_multiple_of(ALIGNMENT);
         self.find(bytes).or_else(|| self.grow(bytes).ok().and_then(|()| self.find(bytes)))
     }
 
-    /// Gives up the chunks that hold no snapshot, and with `all` the small ones too. The caller frees them.
+    /// Gives up the chunks that hold no snapshot, or unless `all`, all but one small one. The caller frees them.
     pub fn shrink(&mut self, all: bool) -> Vec<u64> {
-        let is_spare = |it: &mut Chunk| it.taken.is_empty() && (all || it.bytes.end - it.bytes.start > LEAST_CHUNK);
+        let mut has_kept = all;
+        let is_spare = |chunk: &mut Chunk| {
+            let is_small = chunk.bytes.end - chunk.bytes.start == LEAST_CHUNK;
+            chunk.taken.is_empty() && (!is_small || std::mem::replace(&mut has_kept, true))
+        };
         self.chunks.extract_if(.., is_spare).map(|chunk| chunk.bytes.start).collect()
     }
 }
@@ -88,9 +102,8 @@ impl Drop for Marker {
 pub struct Snapshot {
     pub blocks: Vec<PaddedBlock>,
     context: Arc<Context>,
-    room: Range<u64>,
-    /// The bytes of each object that has a copy, and where that starts.
-    copies: Vec<(Range<u64>, u64)>,
+    /// The bytes of each object that has a copy, and the room for that.
+    copies: Vec<(Range<u64>, Range<u64>)>,
 }
 
 impl Snapshot {
@@ -105,34 +118,33 @@ impl Snapshot {
     ) -> Option<(Snapshot, Marker)> {
         let objects = blocks.iter().map(|it| (it.base, it.size)).chain(variables.iter().map(|it| (it.base, it.size)));
         let is_blank = |bytes: &Range<u64>| unwritten.iter().any(|it| it.start <= bytes.start && bytes.end <= it.end);
-        let mut end = 0;
-        let place = |bytes: Range<u64>| {
-            let offset = end;
-            end += (bytes.end - bytes.start).next_multiple_of(ALIGNMENT);
-            (bytes, offset)
-        };
-        let copies = objects.map(|(base, size)| base..base + size).filter(|it| !is_blank(it)).map(place).collect();
-        let room = lock(&context.scratch).take(end.max(ALIGNMENT))?;
-        let snapshot = Snapshot { blocks, context: context.clone(), room, copies };
-        for (bytes, offset) in &snapshot.copies {
-            let to = snapshot.room.start + offset;
-            driver::cuMemcpyDtoDAsync_v2(to, bytes.start, bytes.end - bytes.start, stream).ok()?;
+        let mut objects: Vec<_> = objects.map(|(base, size)| base..base + size).filter(|it| !is_blank(it)).collect();
+        objects.sort_unstable_by_key(|bytes| std::cmp::Reverse(bytes.end - bytes.start));
+        let mut snapshot = Snapshot { blocks, context: context.clone(), copies: Vec::new() };
+        for bytes in objects {
+            let room = lock(&context.scratch).take(bytes.end - bytes.start)?;
+            snapshot.copies.push((bytes, room));
+        }
+        for (bytes, room) in &snapshot.copies {
+            driver::cuMemcpyDtoDAsync_v2(room.start, bytes.start, bytes.end - bytes.start, stream).ok()?;
         }
         Some((snapshot, Marker::at_end_of(stream).ok()?))
     }
 
     pub fn bytes(&self) -> u64 {
-        self.room.end - self.room.start
+        self.copies.iter().map(|(bytes, _)| bytes.end - bytes.start).sum()
     }
 
     pub fn copy_of(&self, address: u64) -> Option<u64> {
-        let (bytes, offset) = self.copies.iter().find(|(bytes, _)| bytes.contains(&address))?;
-        Some(self.room.start + offset + (address - bytes.start))
+        let (bytes, room) = self.copies.iter().find(|(bytes, _)| bytes.contains(&address))?;
+        Some(room.start + (address - bytes.start))
     }
 }
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
-        lock(&self.context.scratch).chunks.iter_mut().for_each(|chunk| chunk.taken.remove(self.room.clone()));
+        for chunk in &mut lock(&self.context.scratch).chunks {
+            self.copies.iter().for_each(|(_, room)| chunk.taken.remove(room.clone()));
+        }
     }
 }

@@ -10,11 +10,13 @@ use rustc_hash::FxHashMap;
 
 use super::access::{Access, accesses};
 use super::bounds::Bounds;
-use super::emitter::Emitter;
+use super::emitter::{Emitter, opposite};
+use super::flatten::flatten;
+use super::indices::indexed;
 use super::slow::FRAME_BYTES;
 use super::spans::Spans;
 use super::{Twin, schedule};
-use crate::plan::{Call, Event, PATH_UNKNOWN, Site};
+use crate::plan::{Call, Event, PATH_UNKNOWN, Scale, Site};
 
 /// A statement on its way to the new body.
 pub struct Item {
@@ -28,6 +30,8 @@ pub struct Check {
     pub access: Access,
     /// A 32-bit count of bytes that is added to the access's address.
     pub further: Option<RegisterId>,
+    /// Given if the base is a parameter plus this index.
+    pub index: Option<(RegisterId, Scale)>,
     pub origin: Origin,
     pub site: u32,
     /// The registers that the check reads, the address first.
@@ -42,6 +46,8 @@ pub struct Rewriter<'a, 't> {
     subwords: Subwords,
     pub code: Emitter<'a>,
     pub shadows: FxHashMap<RegisterId, Bounds>,
+    /// For an address that is a parameter plus an index, a copy of that index.
+    pub indices: FxHashMap<RegisterId, (RegisterId, Scale)>,
     /// The bounds that callers pass for each parameter.
     pub passed: FxHashMap<VariableId, Bounds>,
     /// Local memory for the arguments of the exact check.
@@ -60,7 +66,8 @@ pub fn instrument(twin: &mut Twin, id: FunctionId) {
     if twin.module.functions[id.index()].body.is_none() {
         return;
     }
-    let original = std::mem::take(&mut twin.module.functions[id.index()]);
+    let mut original = std::mem::take(&mut twin.module.functions[id.index()]);
+    flatten(&mut original);
     let mut function = Function { body: None, ..original.clone() };
     let definitions = Definitions::new(&original);
     let is_recursive = twin.recursive[id.index()];
@@ -78,6 +85,7 @@ pub fn instrument(twin: &mut Twin, id: FunctionId) {
         alignments: Alignments::new(&definitions, &origins),
         subwords: Subwords::new(&original),
         shadows: FxHashMap::default(),
+        indices: FxHashMap::default(),
         passed: FxHashMap::default(),
         frame: VariableId(original.variables.len() as u32),
         added_parameter: VariableId(original.variables.len() as u32 + 1),
@@ -236,8 +244,15 @@ impl Rewriter<'_, '_> {
                         }
                         (Opcode::Trap, _) => self.stop(Event::Trap, instruction),
                         (Opcode::Bra, Some(guard)) => conditions.extend(ranges.untaken(guard)),
-                        _ => {
+                        (_, guard) => {
+                            if let Some((address, own, scale)) = indexed(self.definitions, index) {
+                                let copy = self.code.value(Type::B32, "mov.b32", [Register(own)]);
+                                self.indices.insert(address, (copy, scale));
+                            }
+                            let outer = conditions.len();
+                            conditions.extend(opposite(guard).and_then(|skips| ranges.untaken(skips)));
                             (item.checks, item.is_safe) = self.checks(instruction, &ranges, &conditions);
+                            conditions.truncate(outer);
                             if let Some(spans) = Spans::of(instruction) {
                                 items.extend(self.span_checks(instruction, spans));
                             }
@@ -340,12 +355,15 @@ impl Rewriter<'_, '_> {
         let mut inputs = Vec::new();
         if let Base::Register(register) = access.base {
             inputs.push(register);
+            inputs.extend(self.indices.get(&register).map(|(index, _)| *index));
             if origin == Origin::Varying {
                 inputs.extend(self.shadow(register).registers());
             }
         }
         let site = self.site(Event::Access { kind: access.kind, size: access.size });
-        Check { access, further: None, origin, site, inputs }
+        let index =
+            if let Base::Register(register) = access.base { self.indices.get(&register).copied() } else { None };
+        Check { access, further: None, index, origin, site, inputs }
     }
 
     fn place(&mut self) -> u32 {

@@ -7,12 +7,13 @@ use cuvet_ptx::{Base, Guard, Instruction, LabelId, Operand, RegisterId, Space, S
 use super::emitter::when;
 use super::function::{Check, Item, Rewriter};
 use super::schedule::Group;
-use crate::plan::{WINDOW_BYTES, Window};
+use crate::plan::{Scale, WINDOW_BYTES, Window};
 
 /// Accesses through one register, checked as one range.
 struct Span {
     base: Base,
     further: Option<RegisterId>,
+    index: Option<(RegisterId, Scale)>,
     space: Option<Space>,
     origin: Origin,
     guard: Option<Guard>,
@@ -30,7 +31,7 @@ pub fn instruction(item: &Item) -> &Instruction {
 fn merge<'a>(items: impl Iterator<Item = &'a Item>) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
     for item in items {
-        for &Check { access, further, origin, .. } in &item.checks {
+        for &Check { access, further, index, origin, .. } in &item.checks {
             let (base, space, guard) = (access.base, access.space, instruction(item).guard);
             let (low, high, part) =
                 (access.offset, access.offset + i64::from(access.size), (access.size, access.offset));
@@ -40,7 +41,7 @@ fn merge<'a>(items: impl Iterator<Item = &'a Item>) -> Vec<Span> {
                     (span.low, span.high) = (span.low.min(low), span.high.max(high));
                     span.parts.push(part);
                 }
-                None => spans.push(Span { base, further, space, origin, guard, low, high, parts: vec![part] }),
+                None => spans.push(Span { base, further, index, space, origin, guard, low, high, parts: vec![part] }),
             }
         }
     }
@@ -144,16 +145,19 @@ impl Rewriter<'_, '_> {
     /// The host has done all but one subtraction and one comparison, and the limits sit in the constant bank.
     fn outside_window(&mut self, pointer: RegisterId, slot: u32, span: &Span, align: u32) -> RegisterId {
         let plan = &mut self.twin.plan;
-        let wanted = Window { slot, low: span.low, high: span.high, align, at: plan.argument_bytes };
+        let index = span.index.filter(|_| span.further.is_none());
+        let scale = index.map(|(_, scale)| scale);
+        let wanted = Window { slot, low: span.low, high: span.high, align, scale, at: plan.argument_bytes };
         let known = plan.windows.iter().find(|window| Window { at: wanted.at, ..**window } == wanted);
         let at = known.map(|window| window.at).unwrap_or_else(|| {
             plan.windows.push(wanted);
             plan.argument_bytes += WINDOW_BYTES;
             wanted.at
         });
-        let [first, count] = [at, at + 8].map(|at| Register(self.argument(Type::B64, at)));
-        let distance = self.code.value(Type::B64, "sub.s64", [Register(pointer), first]);
-        self.code.value(Type::Pred, "setp.ge.u64", [Register(distance), count])
+        let (value, ty) = index.map_or((pointer, Type::B64), |(index, _)| (index, Type::B32));
+        let ([first, count], bits) = ([at, at + 8].map(|at| Register(self.argument(ty, at))), ty.size() * 8);
+        let distance = self.code.value(ty, &format!("sub.s{bits}"), [Register(value), first]);
+        self.code.value(Type::Pred, &format!("setp.ge.u{bits}"), [Register(distance), count])
     }
 
     fn outside_storage(&mut self, pointer: RegisterId, root: Root, span: &Span) -> RegisterId {

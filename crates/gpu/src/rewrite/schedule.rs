@@ -16,7 +16,7 @@ const MOST_ADDRESSES: usize = 8;
 /// The slow path repeats the group, so long stretches with no access end it.
 const MOST_IDLE: usize = 64;
 
-fn is_pure(opcode: Opcode) -> bool {
+pub fn is_pure(opcode: Opcode) -> bool {
     use Opcode::*;
     matches!(opcode, Mov | Cvta | Cvt | Selp | Setp | Isspacep)
         || matches!(opcode, Add | Sub | Mul | Mad | Mul24 | Mad24 | Fma | Div | Rem | Neg | Abs | Min | Max)

@@ -124,5 +124,5 @@ macro_rules! first_of_family {
 
 first_of_family! {
     window: Window order: Order scope: Scope vector: Vector relation: Relation operator: Operator
-    shuffle: Shuffle vote: Vote matrix_shape: MatrixShape
+    shuffle: Shuffle vote: Vote matrix_shape: MatrixShape rounding: Rounding
 }
