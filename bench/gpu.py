@@ -1,6 +1,6 @@
 """Times cuvet's GPU device beside the plain program, and prints Markdown tables.
 
-Usage: python3 bench/gpu.py CUVET [--rounds N]. It needs a GPU, and nvcc on the PATH.
+Usage: python3 bench/gpu.py CUVET [--rounds N] [--no-python]. It needs a GPU, and nvcc on the PATH.
 """
 
 import argparse
@@ -27,12 +27,13 @@ def row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def kernels(cuvet: list[str], rounds: int) -> None:
+def kernels(cuvet: list[str], rounds: int, source: str, *arguments: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        program = [f"{folder}/kernels", "16"]
-        subprocess.run(["nvcc", "-O3", "-lineinfo", str(ROOT / "bench/kernels.cu"), "-o", program[0]], check=True)
+        program = [f"{folder}/kernels", *arguments]
+        subprocess.run(["nvcc", "-O3", "-lineinfo", str(ROOT / source), "-o", program[0]], check=True)
         runs = [(kernel_times(program), kernel_times(cuvet + program)) for _ in range(rounds)]
         plain, checked = ({name: min(run[side][name] for run in runs) for name in runs[0][0]} for side in (0, 1))
+    print()
     row("", *plain, "geometric mean")
     row(*["---"] * (len(plain) + 2))
     row("plain, ms", *(f"{milliseconds:.3f}" for milliseconds in plain.values()), "")
@@ -62,11 +63,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cuvet")
     parser.add_argument("--rounds", type=int, default=3, help="interleaved runs, of which the fastest counts")
+    parser.add_argument("--no-python", action="store_true", help="leave out the frameworks, which take minutes")
     arguments = parser.parse_args()
     cuvet = [arguments.cuvet, "run", "--device", "gpu"]
     print(output(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]))
-    kernels(cuvet, arguments.rounds)
-    frameworks(cuvet, arguments.rounds)
+    kernels(cuvet, arguments.rounds, "bench/kernels.cu", "16")
+    kernels(cuvet, arguments.rounds, "bench/patterns.cu")
+    if not arguments.no_python:
+        frameworks(cuvet, arguments.rounds)
 
 
 if __name__ == "__main__":

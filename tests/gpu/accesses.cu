@@ -122,6 +122,13 @@ KERNEL(virtual_call) {
   RESULT = pair.x * pair.y;
 }
 
+__device__ int own_element(const int *array, int index) { return array[index]; }
+__device__ int element_before(const int *array, int index) {
+  return array[index - 2];  // FAULT out-of-bounds
+}
+__device__ int (*pickers[2])(const int *, int) = {own_element, element_before};
+KERNEL(function_pointer) { RESULT = (T < n - 1 ? pickers[T % 2] : own_element)(a, T); }
+
 KERNEL(difference_of_pointers) {
   const int *p = a + T;
   RESULT = *(const int *)((const char *)b + ((const char *)p - (const char *)a)) + held.loaded[3][-1 - T];
@@ -174,7 +181,7 @@ struct {
     ENTRY(stale_from_memory), ENTRY(selected_pointer), ENTRY(loop_runs_over), ENTRY(atomic_past_the_end),
     ENTRY(shared_into_next), ENTRY(dynamic_shared_past_the_end), ENTRY(local_past_the_end),
     ENTRY(constant_past_the_end), ENTRY(variable_past_the_end), ENTRY(shared_through_calls), ENTRY(virtual_call),
-    ENTRY(difference_of_pointers), ENTRY(swapped_in_a_loop), ENTRY(any_space), ENTRY(hidden_origin), ENTRY(recursion),
+    ENTRY(function_pointer), ENTRY(difference_of_pointers), ENTRY(swapped_in_a_loop), ENTRY(any_space), ENTRY(hidden_origin), ENTRY(recursion),
     ENTRY(fatal_misaligned), ENTRY(fatal_null), ENTRY(fatal_assert)};
 
 int main(int argc, char **argv) {

@@ -50,6 +50,8 @@ __global__ void heap(int **slot, int *p) {
 }
 __device__ int twice(int x) { return 2 * x; }
 __device__ int (*chosen)(int) = twice;
+__device__ int thrice(int x) { return 3 * x; }
+__device__ int (*other)(int) = thrice;
 __global__ void indirect(int *p) { *p = chosen(*p); }
 struct Wide { int words[1010]; int *p; };
 __global__ void wide(Wide w) { *w.p = w.words[1009]; }
@@ -142,6 +144,11 @@ void launches() {
   for (int step = 0; step < 2; step++) heap<<<1, 1>>>(slot, d);
   indirect<<<1, 1>>>(d);
   EXPECT(at(d) == 18);
+  void *function;
+  CK(cudaMemcpyFromSymbol(&function, other, 8));
+  CK(cudaMemcpyToSymbol(chosen, &function, 8));
+  indirect<<<1, 1>>>(d);
+  EXPECT(at(d) == 54);
   Wide w{};
   w.words[1009] = 21, w.p = d;
   wide<<<1, 1>>>(w);

@@ -37,6 +37,27 @@ __global__ void count(int* bins, int n, bool pads) {
 }
 SCENARIO(last_block_unpadded) { count<<<BLOCKS, THREADS>>>(Buffer(BLOCKS).data, COUNT - 5, !bug); }
 
+__global__ void scale(const int* from, int* to, int n, bool guards) {
+  int i = blockIdx.x * THREADS + threadIdx.x;
+  if (guards && i >= n) return;
+  to[i] = 3 * from[i % n];  // BUG(missing_guard): out-of-bounds
+}
+SCENARIO(missing_guard) { scale<<<BLOCKS, THREADS>>>(Buffer(COUNT).data, Buffer(COUNT - 5).data, COUNT - 5, !bug); }
+
+__global__ void square(const int* from, int* to) {
+  int i = blockIdx.x * THREADS + threadIdx.x;
+  to[i] = from[i] * from[i] + 1;  // BUG(unwritten_input): uninitialised-read
+}
+SCENARIO(unwritten_input) {
+  Buffer results(COUNT);
+  int *input, first;
+  cudaMalloc(&input, COUNT * sizeof(int));
+  if (!bug) cudaMemset(input, 0, COUNT * sizeof(int));
+  square<<<BLOCKS, THREADS>>>(input, results.data);
+  cudaMemcpy(&first, results.data, sizeof first, cudaMemcpyDeviceToHost);
+  cudaFree(input);
+}
+
 __global__ void await_flag(volatile int* flag) {
   while (!*flag) {}
 }

@@ -171,7 +171,6 @@ pub enum Subject {
     UnreplayedBlocks,
     /// Those of this kernel, whose name is demangled.
     RacesOf(String),
-    CopyBatch,
     /// Whether host and device code agree on the GPU.
     Architecture,
     /// The memory that the copies and fills of a graph use.
@@ -234,7 +233,6 @@ pub enum Reason {
     SharedWithGraphs,
     Prebuilt,
     UnknownVersion,
-    CopiesNotSeparated,
     /// `cuLaunchGrid` and its like, on a GPU.
     StagedLaunch,
     NewerThanPresented {

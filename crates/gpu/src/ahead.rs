@@ -15,6 +15,7 @@ use crate::{cache, driver};
 
 /// A program need not launch all that it did before.
 const MOST_TIME: Duration = Duration::from_millis(200);
+const MOST_THREADS: usize = 16;
 const MOST_ALLOCATIONS: u32 = 64;
 
 #[derive(Default)]
@@ -69,8 +70,10 @@ impl Gpu {
         for (source, kernel, options) in listed.take_while(|_| Instant::now() < deadline) {
             let context = driver::despite_capture(|| self.context(handle)).ok()?;
             source.survey(&kernel);
-            let loaded = self.load_twin(source, &kernel, options).ok();
-            lock(&context.loaded_ahead).extend(loaded.map(|loaded| ((source.digest(), kernel, options), loaded)));
+            if let Ok(mut loaded) = self.load_twin(source, &kernel, options) {
+                loaded.link_early(&context);
+                lock(&context.loaded_ahead).insert((source.digest(), kernel, options), loaded);
+            }
         }
         Some(())
     }
@@ -83,7 +86,7 @@ impl Gpu {
         let expected = Some(lock(&context.loaded_ahead).len()).filter(|twins| *twins > 0)?;
         context.refresh(&lock(&self.blocks).table).ok()?;
         self.config.replay.filter(|checks| checks.every_block.is_none())?;
-        self.replays.pending.make_room(expected.min(4));
+        self.replays.pending.make_room(expected.min(MOST_THREADS));
         lock(&context.scratch).expect(size).ok()
     }
 }

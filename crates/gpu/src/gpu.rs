@@ -14,11 +14,11 @@ use rustc_hash::FxHashMap;
 use crate::ahead::Ahead;
 use crate::blocks::PaddedBlocks;
 use crate::code::LoadedModules;
-use crate::constants::ConstantWrites;
 use crate::context::Context;
 use crate::graphs::Graphs;
 use crate::progress::{CHECKED, Progress};
 use crate::replay::{ReplayChecks, Replays};
+use crate::variables::VariableWrites;
 use crate::{driver, wrap};
 
 /// How long the end of the process waits for kernels that the program did not wait for.
@@ -59,7 +59,7 @@ pub struct Gpu {
     pub(crate) replays: Replays,
     pub(crate) graphs: Mutex<Graphs>,
     pub(crate) ahead: Ahead,
-    pub(crate) constant_writes: ConstantWrites,
+    pub(crate) variable_writes: VariableWrites,
     /// The program's runtime tells of its calls, and so of each reset.
     sees_runtime: AtomicBool,
     /// The program queues copies to the host, so any of its waits may give it results.
@@ -100,7 +100,7 @@ impl Gpu {
                 replays: Replays::default(),
                 graphs: Mutex::default(),
                 ahead: Ahead::default(),
-                constant_writes: ConstantWrites::default(),
+                variable_writes: VariableWrites::default(),
                 sees_runtime: false.into(),
                 has_results_coming: false.into(),
                 captures: AtomicUsize::new(0),
@@ -187,7 +187,7 @@ impl Gpu {
 
     /// Keeps the books after a call that has succeeded.
     fn follow(&'static self, call: &Call) {
-        self.note_constant_writes(call, CHECKED.get() == call.id);
+        self.note_variable_writes(call, CHECKED.get() == call.id);
         if !matches!(call.op, Op::LastError { .. } | Op::Other) {
             self.replays.end_overlap(call.id);
         }

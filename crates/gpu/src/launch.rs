@@ -91,6 +91,10 @@ impl Gpu {
         let stream = runs_now.map(|queued| queued.stream).filter(|stream| *stream != driver::PER_THREAD_STREAM);
         let Some(twin) = self.twin(&known, shape, stream) else { return real(target) };
         let Some(mut pointers) = target.pointers(&twin.plan) else { return real(target) };
+        if self.variable_writes.have_changed_tables_of(&twin) {
+            self.leave_unchecked(&known, Reason::FunctionPointers);
+            return real(target);
+        }
         if twin.plan.is_recursive {
             _ = twin.context.raise_stack_limit();
         }
@@ -112,7 +116,7 @@ impl Gpu {
         let refreshed = twin.context.refresh(&blocks.table);
         drop(blocks);
         let refreshed =
-            twin.mirror.iter().fold(refreshed, |all, mirror| all.and(mirror.refresh(&self.constant_writes)));
+            twin.mirror.iter().fold(refreshed, |all, mirror| all.and(mirror.refresh(&self.variable_writes)));
         pointers.push(In::of(&argument).cast());
         if !twin.allows(shape.shared) {
             twin.follow(known.function);
@@ -126,7 +130,7 @@ impl Gpu {
             if twin.plan.unchecked.is_empty() {
                 if twin.plan.loads_pointers || twin.plan.has_unbounded_slot(&argument) {
                     let is_legacy = stream == Some(driver::LEGACY_STREAM);
-                    self.constant_writes.note_if_exposed(if is_legacy { Stream::Legacy } else { Stream::PerThread });
+                    self.variable_writes.note_if_exposed(if is_legacy { Stream::Legacy } else { Stream::PerThread });
                 }
                 crate::progress::CHECKED.set(call);
             }

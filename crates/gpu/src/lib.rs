@@ -8,7 +8,6 @@ mod argument;
 mod blocks;
 mod cache;
 mod code;
-mod constants;
 mod context;
 mod driver;
 mod gpu;
@@ -23,6 +22,7 @@ mod replay;
 mod rewrite;
 mod table;
 mod twin;
+mod variables;
 mod wrap;
 
 pub use argument::Bounds;

@@ -33,6 +33,8 @@ pub struct Plan {
     pub variables: Vec<String>,
     /// Those of them that it also has in its own constant bank, by index.
     pub mirrored: Vec<usize>,
+    /// Those from which it takes the addresses of functions. It is right only while they are as they started.
+    pub function_tables: Vec<String>,
     /// A tag indexes these.
     pub objects: Vec<Described>,
     pub sites: Vec<Site>,

@@ -11,12 +11,12 @@ use cuvet_names::demangle;
 use cuvet_ops::{Error, Handle, limits};
 
 use crate::code::{KnownKernel, Source};
-use crate::constants::Mirror;
 use crate::context::Context;
 use crate::driver::{self, attribute, function_attribute, get};
 use crate::gpu::{Gpu, lock};
 use crate::launch::Shape;
 use crate::plan::LINKS;
+use crate::variables::Mirror;
 use crate::{Options, Plan, Rewritten, cache, rewrite};
 
 pub struct Twin {
@@ -32,11 +32,12 @@ pub struct Twin {
 
 /// A twin's code in the driver, before it is tied to the kernel.
 pub struct LoadedTwin {
-    plan: Plan,
+    plan: Arc<Plan>,
     architecture: Option<u32>,
     module: Handle,
     function: Handle,
-    links: u64,
+    /// Until they are filled in.
+    links: Option<u64>,
 }
 
 /// A kernel's first twin may count on the size of its first launch's blocks, and on its stream. Any launch that it does
@@ -66,6 +67,13 @@ fn options_for(used: u32, block: [u32; 3], mirrors_constants: bool) -> Options {
     let registers = register_budget(used);
     let spare_registers = register_budget((used + FOR_CHECKS).min(WITH_ANY_BLOCK)).saturating_sub(registers);
     Options { block, registers, spare_registers, calls_by_pointer: false, mirrors_constants }
+}
+
+impl LoadedTwin {
+    /// Only a twin with no variables can be linked before its kernel's own module is loaded.
+    pub fn link_early(&mut self, context: &Context) {
+        self.links.take_if(|links| self.plan.variables.is_empty() && context.link(*links, &self.plan, &[]).is_ok());
+    }
 }
 
 impl Twin {
@@ -150,7 +158,7 @@ impl Gpu {
         let name = text(kernel)?;
         let function =
             get(|function| driver::cuModuleGetFunction(function, module, Text::of(&name))).map_err(driver_failed)?;
-        Ok(LoadedTwin { plan, architecture, module, function, links: address_in(module, LINKS)? })
+        Ok(LoadedTwin { plan: plan.into(), architecture, module, function, links: Some(address_in(module, LINKS)?) })
     }
 
     /// A variable in the kernel's own module.
@@ -207,8 +215,7 @@ impl Gpu {
         };
         let mirrored = plan.mirrored.iter().map(mirrored).collect::<Result<Vec<_>, Reason>>()?;
         let mirror = stream.filter(|_| !mirrored.is_empty()).map(|stream| Mirror::new(stream, mirrored));
-        let plan = Arc::new(plan);
-        context.link(links, &plan, &variables).map_err(driver_failed)?;
+        links.map_or(Ok(()), |links| context.link(links, &plan, &variables)).map_err(driver_failed)?;
         if !plan.unchecked.is_empty() {
             let what = Subject::Instructions { opcodes: plan.unchecked.clone(), kernel: demangle(&known.name) };
             (self.config.observer)().gap(Shortfall::Unchecked(what, Reason::UncheckedAddresses));

@@ -139,7 +139,9 @@ fn sift(outcome: Outcome, mut garbage: Vec<Garbage>, mut coverage: Coverage) -> 
             Cause::Deadlock { .. } | Cause::Interrupted | Cause::Assert { .. } | Cause::Trap => {
                 (has_ended, coverage) = (false, Coverage::Part)
             }
-            Cause::Unsupported { .. } | Cause::BadHandle { .. } => return Replayed::nothing(Coverage::Impossible),
+            Cause::Unsupported { .. } | Cause::BadHandle { .. } | Cause::BadCall { .. } => {
+                return Replayed::nothing(Coverage::Impossible);
+            }
             Cause::WildAddress { .. } | Cause::OutOfBounds { .. } => {
                 return Replayed { stray: Some(fault), ..Replayed::nothing(Coverage::Part) };
             }

@@ -188,6 +188,17 @@ impl Invocation<'_> {
         self.perform_with(op, &|cpu, call| cpu.execute(call))
     }
 
+    /// Checks one of several operations that the call asks for. On a GPU, [`Invocation::conclude`] carries them all out.
+    pub fn perform_part(&self, op: Op) -> Result<()> {
+        let real = self.real.map(|_| &(|| Status(0)) as &dyn Fn() -> Status);
+        self.watched.set(true);
+        Invocation { entry: self.entry, real, watched: Cell::new(false) }.perform(op)
+    }
+
+    pub fn conclude(&self) -> Result<()> {
+        self.real.map_or(Ok(()), |_| self.perform(Op::Other))
+    }
+
     /// A call that no rule looks into.
     pub fn on_cpu(&self, action: &dyn Fn(&'static Cpu) -> Result<()>) -> Result<()> {
         self.perform_with(Op::Other, &|cpu, _| action(cpu).map(|()| Outcome::NONE))

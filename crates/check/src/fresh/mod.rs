@@ -168,7 +168,8 @@ fn written_by(case: &Case, launch: &Launch) -> Option<Vec<Range<Address>>> {
 /// that nothing has written, then its results are garbage too. This takes that garbage, and gives it for those blocks.
 fn only_input(case: &Case, launch: &Launch) -> Option<Vec<(CallId, Garbage)>> {
     let fresh = &case.checker.fresh;
-    (fresh.stored.lock().garbage.iter().any(|(_, it)| it.fills_block) && clients::is_prebuilt(case)).then_some(())?;
+    fresh.stored.lock().garbage.iter().find(|(_, garbage)| garbage.fills_block)?;
+    (clients::is_prebuilt(case) || case.device().survey(launch.function).is_none()).then_some(())?;
     let blocks = record::argument_words(launch).filter_map(|(_, word, _)| block_around(case.checker, word));
     let (outputs, mut inputs): (Vec<_>, Vec<_>) =
         blocks.partition(|it| fresh.unwritten.lock().gaps(it).next().is_none());

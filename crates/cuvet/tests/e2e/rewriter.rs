@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use cuvet_exec::{Environment, Launch, Memory, Placement, Program};
 use cuvet_fault::{Cause, Fault};
-use cuvet_gap::Reason;
 use cuvet_gpu::plan::LINKS;
 use cuvet_gpu::{CLAIMS_BYTES, Mailbox, Options, PaddedBlock, PaddedBlocks, RECORDS_BYTES, Rewritten, Table, rewrite};
 use cuvet_ops::{CallId, Handle, MemoryKind};
@@ -236,10 +235,7 @@ fn printed_modules_and_their_twins_assemble() {
     for module in [module(ACCESSES, "-O3"), module(ACCESSES, "-G"), module("tests/gpu/forwarding.cu", "-O3")] {
         assemble(&module.to_string());
         for kernel in kernels(&module) {
-            match rewrite(&module, kernel, OPTIONS) {
-                Ok(twin) => assert!(!assemble(&twin.ptx).contains("disabling ABI"), "{kernel}"),
-                Err(refusal) => assert_eq!((kernel, refusal), ("_Z8indirectPi", Reason::FunctionPointers)),
-            }
+            assert!(!assemble(&rewrite(&module, kernel, OPTIONS).unwrap().ptx).contains("disabling ABI"), "{kernel}");
         }
     }
 }

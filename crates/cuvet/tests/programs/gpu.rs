@@ -130,9 +130,9 @@ on_a_gpu! {
         assert_contains(&format!("{}{}", outcome.stdout, outcome.stderr), &["cudaSuccess", "no usable PTX", "-gencode"]);
     }
 
-    fn a_batch_of_copies_runs_and_is_listed() {
+    fn a_batch_of_copies_runs_and_is_checked() {
         let outcome = gpu(build("tests/api/memory.cu", &[]).run().args(["batch_of_copies"]));
         outcome.assert_clean("ok");
-        assert!(outcome.report.unchecked().iter().any(|gap| gap.name == "a batch of copies"), "{outcome}");
+        assert!(outcome.report.unchecked().iter().all(|gap| !gap.name.contains("batch")), "{outcome}");
     }
 }

@@ -246,12 +246,13 @@ impl Gpu {
     fn replay_beside(&'static self, job: Job, checks: ReplayChecks, lender: Lender, marker: Option<Marker>) {
         let observer = (self.config.observer)();
         observer.replay_is_pending(job.call);
-        if !is_small(job.launch.grid, job.launch.block) {
-            self.note_coverage(&job.known, Coverage::Part);
-        }
         let call = job.call;
         let replay = move |turn: &Turn| {
-            let mut replayed = match turn.await_stream() {
+            let arrival = turn.await_stream();
+            if !is_small(job.launch.grid, job.launch.block) {
+                self.note_coverage(&job.known, Coverage::Part);
+            }
+            let mut replayed = match arrival {
                 Ok(()) => despite_capture(|| job.run(checks, lender)),
                 Err(_) => Replayed::nothing(Coverage::Part),
             };

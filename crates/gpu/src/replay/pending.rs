@@ -11,7 +11,8 @@ use crate::gpu::lock;
 
 /// Each has a thread, since it may wait long for its stream.
 const MOST_PENDING: usize = 32;
-const NAPS: std::ops::Range<Duration> = Duration::from_micros(200)..Duration::from_millis(20);
+/// Unless it is awaited, a replay starts late. Its own calls would slow a short burst of the program's.
+const NAP: Duration = Duration::from_millis(10);
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -29,6 +30,7 @@ struct State {
     unfinished: BTreeMap<CallId, Option<Arc<Marker>>>,
     queue: VecDeque<Job>,
     idle_threads: usize,
+    waiters: usize,
 }
 
 impl Pending {
@@ -73,7 +75,9 @@ impl Pending {
             |marker: &Option<Arc<Marker>>| marker.as_ref().is_none_or(|it| state_of(it) != Err(Error::NOT_READY));
         while state.unfinished.range(..call).any(|(_, marker)| can_start(marker)) {
             self.is_awaited.notify_all();
+            state.waiters += 1;
             state = self.has_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state.waiters -= 1;
         }
     }
 
@@ -98,13 +102,18 @@ impl Turn {
         let Some(marker) = lock(&self.pending.state).unfinished.get(&self.call).cloned().flatten() else {
             return Ok(());
         };
-        let mut nap = NAPS.start;
+        let mut is_first = true;
         loop {
+            let state = lock(&self.pending.state);
+            if !std::mem::take(&mut is_first) || state.waiters == 0 {
+                drop(self.pending.is_awaited.wait_timeout(state, NAP));
+            } else {
+                drop(state);
+            }
             match state_of(&marker) {
-                Err(Error::NOT_READY) => drop(self.pending.is_awaited.wait_timeout(lock(&self.pending.state), nap)),
+                Err(Error::NOT_READY) => {}
                 state => return state,
             }
-            nap = NAPS.end.min(nap + nap / 4);
         }
     }
 

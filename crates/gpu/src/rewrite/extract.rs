@@ -4,7 +4,7 @@ use cuvet_gap::Reason;
 use cuvet_ptx::{Function, FunctionId, GlobalId, Linkage, Module, Opcode, Operand, Space, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::virtual_calls;
+use super::indirect_calls::{self, Tables};
 
 /// What the driver supplies to any module.
 const SYSTEM_CALLS: [&str; 5] = ["vprintf", "malloc", "free", "__assertfail", "cudaGraphSetConditional"];
@@ -13,6 +13,7 @@ pub struct Extracted {
     /// Callees come before their callers, except in recursion, so the kernel is last.
     pub module: Module,
     pub recursive: Vec<bool>,
+    pub function_tables: Vec<String>,
 }
 
 fn callees(function: &Function) -> Result<Vec<FunctionId>, Reason> {
@@ -54,10 +55,10 @@ struct Reached {
 }
 
 /// The functions that `kernel` reaches, each after its callees.
-fn post_order(module: &Module, kernel: FunctionId) -> Result<Vec<Reached>, Reason> {
-    let enter = |id: FunctionId| {
+fn post_order(module: &Module, tables: &mut Tables, kernel: FunctionId) -> Result<Vec<Reached>, Reason> {
+    let mut enter = |id: FunctionId| {
         let mut function = module.functions[id.index()].clone();
-        virtual_calls::resolve(module, &mut function)?;
+        indirect_calls::resolve(tables, &mut function)?;
         callees(&function).map(|callees| (Reached { id, function, is_recursive: false }, callees))
     };
     let mut order = Vec::new();
@@ -85,7 +86,8 @@ pub fn extract(module: &Module, kernel: &str) -> Result<Extracted, Reason> {
     if module.address_size != 64 {
         return Err(Reason::NarrowAddresses);
     }
-    let order = post_order(module, FunctionId(kernel as u32))?;
+    let mut tables = Tables::new(module);
+    let order = post_order(module, &mut tables, FunctionId(kernel as u32))?;
     let mut extracted =
         Module { version: module.version, target: module.target.clone(), address_size: 64, ..Module::default() };
     let mut renamed = FxHashMap::default();
@@ -111,5 +113,5 @@ pub fn extract(module: &Module, kernel: &str) -> Result<Extracted, Reason> {
         extracted.functions.push(function);
     }
     extracted.map_symbols(|symbol| renamed.get(&symbol).copied().unwrap_or(symbol));
-    Ok(Extracted { module: extracted, recursive })
+    Ok(Extracted { module: extracted, recursive, function_tables: tables.changeable })
 }

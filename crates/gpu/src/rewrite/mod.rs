@@ -11,13 +11,13 @@ mod flatten;
 mod function;
 mod guard;
 mod indices;
+mod indirect_calls;
 mod places;
 mod rebind;
 mod schedule;
 mod slow;
 mod spans;
 mod support;
-mod virtual_calls;
 
 use cuvet_gap::Reason;
 use cuvet_ptx::{Directive, DirectiveName, FunctionId, Module, Opcode, Order, Space, Type, Variable};
@@ -64,6 +64,7 @@ pub fn rewrite(module: &Module, kernel: &str, options: Options) -> Result<Rewrit
     twin.plan.lets_next_start =
         twin.module.functions.iter().flat_map(|it| it.instructions()).any(|it| it.opcode == Opcode::Griddepcontrol);
     twin.plan.has_spare_registers = options.spare_registers > 0 && !may_poll(&twin.module, extracted.recursive.len());
+    twin.plan.function_tables = extracted.function_tables;
     twin.recursive = extracted.recursive;
     twin.plan.functions.resize(twin.recursive.len(), Default::default());
     // Callees come first, so each call already knows which bounds its callee wants.

@@ -26,7 +26,6 @@ pub(super) fn subject(subject: &Subject, lang: Lang) -> String {
         Subject::RandomNumbers => t!(lang, "the use of a generator's exact numbers", "对生成器具体数值的使用"),
         Subject::UnreplayedBlocks => t!(lang, "races and barriers in some blocks", "部分线程块中的竞争和屏障"),
         Subject::RacesOf(name) => t!(lang, "races and barriers in kernel `{name}`", "核函数 `{name}` 中的竞争和屏障"),
-        Subject::CopyBatch => t!(lang, "a batch of copies", "一批复制操作"),
         Subject::LibraryRoutines => t!(lang, "the results of large library calls", "大型库调用的结果"),
         Subject::Suspicion(kind) => t!(lang, "a possible `{kind}`", "一处可能的 `{kind}`"),
         Subject::LaterStreamOrder => t!(lang, "the order of later work in streams", "流中后续工作的顺序"),
@@ -90,9 +89,6 @@ pub(super) fn reason(reason: &Reason, lang: Lang) -> String {
             "cuvet does not know this version, so kernels may lack lines, and arrays their own bounds",
             "cuvet 不认识这个版本，因此核函数可能没有行号，数组也可能没有各自的边界"
         ),
-        Reason::CopiesNotSeparated => {
-            t!(lang, "on a GPU its copies are not checked one by one", "在 GPU 上不会逐个检查其中的复制")
-        }
         Reason::OnlyWhenMade => t!(
             lang,
             "on a GPU, the nodes of clones, child graphs and conditions are checked when they are made, and not at each launch",
@@ -176,15 +172,15 @@ pub(super) fn reason(reason: &Reason, lang: Lang) -> String {
         ),
         Reason::NotReplayable => t!(
             lang,
-            "it uses textures, clusters, `malloc` or an instruction that a replay on the CPU lacks",
-            "它使用了纹理、集群、`malloc` 或 CPU 重放不支持的指令"
+            "it uses textures, clusters, `malloc`, function pointers or an instruction that a replay on the CPU lacks",
+            "它使用了纹理、集群、`malloc`、函数指针或 CPU 重放不支持的指令"
         ),
         Reason::NotInPtx => t!(lang, "its module's PTX does not define it", "它所在模块的 PTX 没有定义它"),
         Reason::NarrowAddresses => t!(lang, "its PTX has 32-bit addresses", "它的 PTX 使用 32 位地址"),
         Reason::FunctionPointers => t!(
             lang,
-            "it launches kernels or uses function pointers, which work only inside the original module",
-            "它启动核函数或使用函数指针，而这些只在原模块中有效"
+            "it launches kernels, or uses a function pointer whose value no unchanged variable gives",
+            "它启动核函数，或使用了无法从未被改动的变量得知其值的函数指针"
         ),
         Reason::ExternalFunction { function } => {
             t!(lang, "it calls `{function}`, which the PTX does not define", "它调用了 PTX 中没有定义的 `{function}`")
@@ -233,7 +229,7 @@ pub(super) fn remedy(reason: &Reason, lang: Lang) -> Option<String> {
         Reason::Sampled => t!(lang, "`--every-block` replays all of them", "`--every-block` 会重放全部线程块"),
         Reason::Quick(_) => t!(lang, "a run without `--quick` checks it all", "不带 `--quick` 运行即可全部检查"),
         Reason::EntryTooShort => t!(lang, "link with `-cudart shared`", "请用 `-cudart shared` 链接"),
-        Reason::CopiesNotSeparated | Reason::StagedLaunch | Reason::OnlyWhenMade => {
+        Reason::StagedLaunch | Reason::OnlyWhenMade => {
             t!(lang, "use `--device cpu`", "请使用 `--device cpu`")
         }
         Reason::NoUsablePtx { architecture, .. } => build_for(&architecture.to_string()),

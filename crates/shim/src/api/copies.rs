@@ -2,13 +2,11 @@
 
 use cuvet_abi::In;
 use cuvet_abi::copies::{CopyAttributes, transfer};
-use cuvet_gap::{Reason, Shortfall, Subject};
 use cuvet_ops::Direction::{DeviceToDevice, DeviceToHost, HostToDevice, Inferred};
 use cuvet_ops::{Address, Direction, Handle, Op, Pitched, Place, Result, Transfer};
 
 use crate::dispatch::Invocation;
 use crate::entry::entry_points;
-use crate::watch;
 
 pub(super) fn rows(pointer: Address, pitch: u64) -> Place {
     Place::Linear(Pitched::rows(pointer, pitch))
@@ -42,18 +40,14 @@ fn copy_batch(
     attributes: &[CopyAttributes],
     stream: Handle,
 ) -> Result<()> {
-    // The real function must be called just once, so there the copies are not checked one by one.
-    if watch::on_gpu() {
-        watch::observer().gap(Shortfall::Unchecked(Subject::CopyBatch, Reason::CopiesNotSeparated));
-        return call.perform(Op::Other);
-    }
     let (to, from, sizes) = batch;
     let (stream, asynchronous) = (call.stream(stream), !attributes.iter().any(CopyAttributes::reads_during_call));
     let reads_in_stream = attributes.iter().all(CopyAttributes::reads_in_stream);
     (0..count).try_for_each(|n| {
         let transfer = run(to.nth(n)?, from.nth(n)?, sizes.nth(n)?, Inferred);
-        call.perform(Op::Copy(Transfer { stream, asynchronous, reads_in_stream, ..transfer }))
-    })
+        call.perform_part(Op::Copy(Transfer { stream, asynchronous, reads_in_stream, ..transfer }))
+    })?;
+    call.conclude()
 }
 
 entry_points! {

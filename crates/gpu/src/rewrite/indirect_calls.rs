@@ -1,27 +1,77 @@
-//! Turns each virtual call into a choice among direct ones, so that a twin runs its own checked copy of the callee.
+//! Turns each call through a pointer into a choice among direct ones, so that a twin runs its own checked copy of the
+//! callee.
 //!
-//! Objects point to the original module's tables of virtual functions, which never change. So a target is recognised by
-//! comparing it with their entries. Any other target is called as before, and fails as it would have.
+//! Pointers to functions keep the values that the original module gives them. Those are known from the variables that
+//! start out with them, such as tables of virtual functions, so a target is recognised by comparing it with their
+//! entries. Any other target is called as before, and fails as it would have.
+
+use std::cell::OnceCell;
 
 use cuvet_gap::Reason;
 use cuvet_ptx::Operand::{Address, Label, Register};
 use cuvet_ptx::{
-    Base, Function, FunctionId, GlobalId, Instruction, LabelKind, Module, Opcode, Operand, Statement, Symbol, Type,
-    Variable, VariableId,
+    Base, Function, FunctionId, GlobalId, Instruction, LabelKind, Module, Opcode, Operand, Space, Statement, Symbol,
+    Type, Variable, VariableId,
 };
+use rustc_hash::FxHashSet;
 
 use super::emitter::{Emitter, opposite, when};
 
 /// Each one adds a comparison and a call to every site.
 const MOST_CANDIDATES: usize = 64;
 
-/// A function that a call may reach, and an entry of a table that holds its address.
+/// The entries from which a twin learns the addresses of functions.
+pub struct Tables<'a> {
+    module: &'a Module,
+    /// The variables that some kernel writes by name. Finding them takes time.
+    written: OnceCell<FxHashSet<String>>,
+    /// Those that the twin relies on, and that the host could change.
+    pub changeable: Vec<String>,
+}
+
+/// A function that a call may reach, and a load of its address.
 struct Candidate {
     function: FunctionId,
+    load: &'static str,
     entry: Operand,
 }
 
-pub fn resolve(module: &Module, function: &mut Function) -> Result<(), Reason> {
+impl<'a> Tables<'a> {
+    pub fn new(module: &'a Module) -> Tables<'a> {
+        Tables { module, written: OnceCell::new(), changeable: Vec::new() }
+    }
+
+    fn is_written(&self, variable: &Variable) -> bool {
+        let kernels = self.module.functions.iter().filter(|function| function.is_kernel);
+        let written =
+            || kernels.filter_map(|it| self.module.survey(&it.name)).flat_map(|it| it.written_variables).collect();
+        self.written.get_or_init(written).contains(variable.name.as_str())
+    }
+
+    fn find(&mut self, function: FunctionId) -> Option<Candidate> {
+        let is_virtual = |table: &Variable| table.name.starts_with("_ZTV");
+        let entries = (0..).zip(&self.module.variables).filter_map(|(index, table)| {
+            let entries = &table.initializer.as_ref()?.relocations;
+            Some((GlobalId(index), table, entries.iter().find(|it| it.target == Symbol::Function(function))?.offset))
+        });
+        let lasting = entries.filter(|(_, table, _)| is_virtual(table) || !self.is_written(table));
+        let (id, table, offset) = lasting.min_by_key(|(_, table, _)| !is_virtual(table))?;
+        if !is_virtual(table) && !self.changeable.iter().any(|name| *name == table.name) {
+            self.changeable.push(table.name.to_string());
+        }
+        let load = if table.space == Space::Const { "ld.const.u64" } else { "ld.global.u64" };
+        Some(Candidate { function, load, entry: Address(Base::Symbol(Symbol::Global(id)), offset as i64) })
+    }
+}
+
+pub fn resolve(tables: &mut Tables, function: &mut Function) -> Result<(), Reason> {
+    for instruction in function.instructions_mut().filter(|it| it.opcode == Opcode::Mov) {
+        if let [result, Operand::Symbol(Symbol::Function(id), _)] = &instruction.operands[..] {
+            let Candidate { load, entry, .. } = tables.find(*id).ok_or(Reason::FunctionPointers)?;
+            let Instruction { guard, location, .. } = *instruction;
+            *instruction = Instruction { guard, location, ..Instruction::new(load, vec![result.clone(), entry]) };
+        }
+    }
     let is_indirect = |it: &Instruction| it.opcode == Opcode::Call && it.register(1).is_some();
     if !function.instructions().any(is_indirect) {
         return Ok(());
@@ -31,7 +81,7 @@ pub fn resolve(module: &Module, function: &mut Function) -> Result<(), Reason> {
     while let Some(statement) = rest.pop_front() {
         match statement {
             Statement::Instruction(call) if is_indirect(&call) => {
-                let candidates = candidates(module, code.function, &call).ok_or(Reason::FunctionPointers)?;
+                let candidates = candidates(tables, code.function, &call).ok_or(Reason::FunctionPointers)?;
                 let stores = passing(body.iter().enumerate().rev(), &call.operands[2], 0);
                 let loads = passing(rest.iter().enumerate(), &call.operands[0], 1);
                 let mut sequence: Vec<Statement> = stores.into_iter().map(|at| body.remove(at)).collect();
@@ -49,23 +99,16 @@ pub fn resolve(module: &Module, function: &mut Function) -> Result<(), Reason> {
 }
 
 /// `None` if the call may reach a function that is in no table.
-fn candidates(module: &Module, caller: &Function, call: &Instruction) -> Option<Vec<Candidate>> {
+fn candidates(tables: &mut Tables, caller: &Function, call: &Instruction) -> Option<Vec<Candidate>> {
+    let module = tables.module;
     let (None, Some(Label(label))) = (call.guard, call.operands.get(3)) else { return None };
     let LabelKind::Prototype { returns, parameters } = &caller.labels[label.index()].kind else { return None };
     let fits = |id: &FunctionId| {
         let callee = &module.functions[id.index()];
         callee.body.is_some() && !callee.is_kernel && callee.has_shape(returns, parameters)
     };
-    let candidate = |function: FunctionId| {
-        let mut tables = (0..).zip(&module.variables).filter(|(_, variable)| variable.name.starts_with("_ZTV"));
-        tables.find_map(|(index, table)| {
-            let entries = &table.initializer.as_ref()?.relocations;
-            let offset = entries.iter().find(|entry| entry.target == Symbol::Function(function))?.offset;
-            Some(Candidate { function, entry: Address(Base::Symbol(Symbol::Global(GlobalId(index))), offset as i64) })
-        })
-    };
     let candidates: Vec<Candidate> =
-        module.address_taken().into_iter().filter(fits).map(candidate).collect::<Option<_>>()?;
+        module.address_taken().into_iter().filter(fits).map(|id| tables.find(id)).collect::<Option<_>>()?;
     (candidates.len() <= MOST_CANDIDATES).then_some(candidates)
 }
 
@@ -87,8 +130,8 @@ fn passing<'a>(nearby: impl Iterator<Item = (usize, &'a Statement)>, list: &Oper
 /// `sequence` is the call between the stores of its arguments and the loads of its result, which no branch may part.
 fn choose(code: &mut Emitter, call: &Instruction, sequence: &[Statement], candidates: Vec<Candidate>) {
     let done = code.label();
-    for Candidate { function, entry } in candidates {
-        let (address, next) = (code.value(Type::B64, "ld.global.u64", [entry]), code.label());
+    for Candidate { function, load, entry } in candidates {
+        let (address, next) = (code.value(Type::B64, load, [entry]), code.label());
         let is_it = code.value(Type::Pred, "setp.eq.u64", [call.operands[1].clone(), Register(address)]);
         code.emit_if(opposite(when(is_it)), "bra", [Label(next)]);
         let renamed = fresh_parameters(code.function, call);
