@@ -18,9 +18,12 @@ def output(command: list[str]) -> str:
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
 
 
-def kernel_times(command: list[str]) -> dict[str, float]:
-    rows = (line.split() for line in output(command).splitlines())
-    return {name: float(milliseconds) for name, milliseconds in rows}
+def kernel_times(plain: list[str], checked: list[str]) -> list[dict[str, float]]:
+    """Each line has a name and milliseconds. What follows them must be the same on both sides."""
+    sides = [[line.split() for line in output(command).splitlines()] for command in (plain, checked)]
+    if [words[2:] for words in sides[0]] != [words[2:] for words in sides[1]]:
+        raise SystemExit(f"the results differ: {sides}")
+    return [{words[0]: float(words[1]) for words in side} for side in sides]
 
 
 def row(*cells: str) -> None:
@@ -31,7 +34,7 @@ def kernels(cuvet: list[str], rounds: int, source: str, *arguments: str) -> None
     with tempfile.TemporaryDirectory() as folder:
         program = [f"{folder}/kernels", *arguments]
         subprocess.run(["nvcc", "-O3", "-lineinfo", str(ROOT / source), "-o", program[0]], check=True)
-        runs = [(kernel_times(program), kernel_times(cuvet + program)) for _ in range(rounds)]
+        runs = [kernel_times(program, cuvet + program) for _ in range(rounds)]
         plain, checked = ({name: min(run[side][name] for run in runs) for name in runs[0][0]} for side in (0, 1))
     print()
     row("", *plain, "geometric mean")

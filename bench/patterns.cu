@@ -1,4 +1,5 @@
-// Kinds of kernel that are dear to check on a GPU. Prints "name milliseconds" for a loop of launches, the first included.
+// Kinds of kernel that are dear to check on a GPU. Prints "name milliseconds checksum" for a loop of launches,
+// the first included.
 #include <chrono>
 #include <cstdio>
 #include <numeric>
@@ -19,7 +20,7 @@ __constant__ float taps[TAPS];
 KERNEL(constants) {
   float x = in[I] * 1e-7f, sum = 0;
   for (int k = 0; k < TAPS - n % 2; k++) sum = sum * x + taps[k];
-  out[I] = sum;
+  out[I] = sum * 1000;
 }
 
 // Many values stay live around the accesses, so the checks' own registers make it spill.
@@ -66,11 +67,15 @@ int main() {
   int *in, *out;
   cudaMalloc(&in, N * sizeof(int)), cudaMalloc(&out, N * sizeof(int));
   cudaMemcpy(in, ramp.data(), N * sizeof(int), cudaMemcpyHostToDevice);
+  std::vector<float> ones(TAPS, 1);
+  cudaMemcpyToSymbol(taps, ones.data(), sizeof taps);
   auto measure = [&](const char *name, auto kernel, int threads, int launches = 100, int step = 0) {
     auto start = std::chrono::steady_clock::now();
     for (int round = 0; round < launches; round++) kernel<<<threads / 256, 256>>>(in, out, N, round * step);
     cudaDeviceSynchronize();
-    printf("%s %.4f\n", name, std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+    std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    cudaMemcpy(ramp.data(), out, threads * sizeof(int), cudaMemcpyDeviceToHost);
+    printf("%s %.4f %u\n", name, time.count(), std::accumulate(ramp.begin(), ramp.begin() + threads, 0u));
   };
   measure("guarded", guarded, N);
   measure("constants", constants, N);

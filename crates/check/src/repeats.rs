@@ -1,9 +1,10 @@
-//! On a GPU, lets a launch skip the rules if they have just seen the same one. A kernel of a few microseconds would
+//! On a GPU, lets a launch skip the rules if they have just seen one like it. A kernel of a few microseconds would
 //! otherwise spend more time with them than on the device.
 //!
-//! Any other call ends that, so a repeat meets the same blocks as before, and the host has waited for nothing since.
+//! Only its grid and its small numbers may differ, and any other call ends the series. So a repeat meets the same blocks
+//! as before, and the host has waited for nothing since.
 
-use cuvet_ops::{Call, Handle, Launch, Op, Stream};
+use cuvet_ops::{Call, Handle, Launch, Op, Parameter, Stream};
 use parking_lot::Mutex;
 
 use crate::checker::Checker;
@@ -23,15 +24,19 @@ struct Known {
     work: Option<Work>,
 }
 
-type Form = (Handle, Option<u64>, [u32; 3], [u32; 3], u64);
+type Form = (Handle, Option<u64>, [u32; 3], u64);
 
 fn form(launch: &Launch) -> Form {
-    (launch.function, launch.site, launch.grid, launch.block, launch.dynamic_shared)
+    (launch.function, launch.site, launch.block, launch.dynamic_shared)
 }
 
 impl Known {
     fn is(&self, launch: &Launch) -> bool {
-        self.form == form(launch) && self.arguments == launch.arguments
+        let is_same = |&Parameter { offset, size }: &Parameter| {
+            let bytes = offset as usize..(offset + size) as usize;
+            size < 8 || self.arguments.get(bytes.clone()) == launch.arguments.get(bytes)
+        };
+        self.form == form(launch) && launch.kernel.as_ref().is_some_and(|kernel| kernel.parameters.iter().all(is_same))
     }
 }
 
@@ -63,7 +68,8 @@ pub(crate) fn admit(checker: &Checker, call: &Call) -> bool {
     drop(all);
     // A pool's blocks and the pages that are watched change with no call of CUDA's, or with every launch.
     let is_settled = !checker.clients.has_pools() && !cuvet_host::tripwire::is_wanted();
-    is_settled.then(|| checker.ledger.lock().add_work(Work { call: call.id, ..work }, false)).is_some()
+    let again = || Work { call: call.id, site: work.site, launch: work.launch.map(|it| it.again(launch).into()) };
+    (is_settled && launch.has_valid_shape()).then(|| checker.ledger.lock().add_work(again(), false)).is_some()
 }
 
 /// The rules have seen the call, and it has succeeded.

@@ -80,7 +80,11 @@ impl Replayer {
         check_init: bool,
     ) -> Option<Replayer> {
         let memory = Memory::for_borrowing(check_init);
-        let kernel = Program::load_around(module, &memory, 0, address_of).ok()?.kernel(kernel)?;
+        // The kernel's own are all on the GPU, but for the compiler's literals.
+        let is_literal =
+            |name: &str| module.variables.iter().any(|it| it.name == name && it.initializer.is_some() && !it.managed);
+        let place = |name: &str| address_of(name).or_else(|| (!is_literal(name)).then_some(0));
+        let kernel = Program::load_around(module.clone(), &memory, 0, &place).ok()?.kernel(kernel)?;
         let clustered = [DirectiveName::ExplicitCluster, DirectiveName::ClusterSize];
         clustered.into_iter().all(|name| kernel.directive(name).is_none()).then(|| {
             // This decodes the kernel, which should not count against a replay's budget.

@@ -29,8 +29,12 @@ pub(crate) struct Passed {
 
 impl Passed {
     pub fn new(case: &Case, launch: &Launch) -> Passed {
+        Passed::at(case.trace.stack(), launch)
+    }
+
+    fn at(stack: Stack, launch: &Launch) -> Passed {
         let bytes = SmallVec::from_slice(&launch.arguments[..launch.arguments.len().min(MOST_BYTES)]);
-        Passed { dynamic_shared: launch.dynamic_shared, bytes, stack: case.trace.stack() }
+        Passed { dynamic_shared: launch.dynamic_shared, bytes, stack }
     }
 
     pub(super) fn stack(&self) -> Stack {
@@ -39,6 +43,14 @@ impl Passed {
 }
 
 impl Launched {
+    /// For a launch from the same place with the same pointers.
+    pub fn again(&self, launch: &Launch) -> Launched {
+        let Launched { function, device, .. } = *self;
+        let (kernel, arguments, passed) =
+            (self.kernel.clone(), self.arguments.clone(), Passed::at(self.passed.stack, launch));
+        Launched { kernel, function, device, grid: launch.grid, block: launch.block, arguments, passed }
+    }
+
     /// The arguments that could be sizes, whatever their types are.
     pub fn integers(&self) -> Vec<u64> {
         let bytes = |parameter: &cuvet_ops::Parameter| {

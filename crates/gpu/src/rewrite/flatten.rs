@@ -4,9 +4,9 @@
 //! inside. Without the branches, these accesses can share a group.
 
 use cuvet_ptx::{Function, Guard, Instruction, Modifier, Opcode, Operand, Order, RegisterId, Space, Statement, Type};
-use rustc_hash::FxHashMap;
 
 use super::emitter::{Emitter, opposite};
+use super::fusion::{could_fuse_anew, may_fuse};
 use super::schedule::is_pure;
 
 const MOST_INSTRUCTIONS: usize = 16;
@@ -20,32 +20,6 @@ fn is_cheap(instruction: &Instruction) -> bool {
     is_pure(instruction.opcode)
         && !matches!(instruction.opcode, Opcode::Div | Opcode::Rem)
         && !instruction.has(Modifier::Cc)
-}
-
-/// Whether the assembler may fuse it with another, and so change its rounding.
-fn may_fuse(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode, Opcode::Add | Opcode::Sub | Opcode::Mul)
-        && instruction.types().any(|ty| ty.is_float())
-        && instruction.rounding().is_none()
-}
-
-/// Whether a product reaches a sum past a branch or a label, so that joining code could make the two fuse.
-fn could_fuse_anew(body: &[Statement]) -> bool {
-    let (mut products, mut stretch) = (FxHashMap::default(), 0);
-    body.iter().any(|statement| match statement {
-        Statement::Instruction(it) if may_fuse(it) && it.opcode == Opcode::Mul => {
-            products.extend(it.register(0).map(|product| (product, stretch)));
-            false
-        }
-        Statement::Instruction(it) if may_fuse(it) => {
-            it.reads().iter().any(|term| products.get(term).is_some_and(|made| *made != stretch))
-        }
-        Statement::Instruction(it) if it.opcode != Opcode::Bra => false,
-        _ => {
-            stretch += 1;
-            false
-        }
-    })
 }
 
 /// How often the function names each register and each label.

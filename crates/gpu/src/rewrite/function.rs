@@ -12,6 +12,7 @@ use super::access::{Access, accesses};
 use super::bounds::Bounds;
 use super::emitter::{Emitter, opposite};
 use super::flatten::flatten;
+use super::fusion::sink_products;
 use super::indices::indexed;
 use super::slow::FRAME_BYTES;
 use super::spans::Spans;
@@ -68,6 +69,7 @@ pub fn instrument(twin: &mut Twin, id: FunctionId) {
     }
     let mut original = std::mem::take(&mut twin.module.functions[id.index()]);
     flatten(&mut original);
+    sink_products(&mut original);
     let mut function = Function { body: None, ..original.clone() };
     let definitions = Definitions::new(&original);
     let is_recursive = twin.recursive[id.index()];

@@ -9,6 +9,7 @@ mod emitter;
 mod extract;
 mod flatten;
 mod function;
+mod fusion;
 mod guard;
 mod indices;
 mod indirect_calls;
