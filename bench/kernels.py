@@ -60,7 +60,9 @@ def best(contenders: dict[str, Callable[[], Times]]) -> dict[str, Times]:
     }
 
 
-def compare_kernels(run: list[str], kernels: str, plain: str, asan: str) -> None:
+def compare_kernels(run: list[str], kernels: str, plain: str, asan: str) -> float:
+    """Returns how many times the work of one plain program two do at once."""
+
     def checked(threads: int, checks: str) -> Callable[[], Times]:
         return alone([*run, "--threads", str(threads), "--checks", checks, kernels, "1"])
 
@@ -83,6 +85,14 @@ def compare_kernels(run: list[str], kernels: str, plain: str, asan: str) -> None
     for label in CHECK_SETS:
         gained = geometric_mean(ratios(label, f"two: {label}"))
         print(f"{label}: two threads are {gained:.2f} times as fast as one, {gained / possible:.0%} of that.")
+    return possible
+
+
+def compare_threads(run: list[str], program: str, possible: float) -> None:
+    times = best({count: alone([*run, "--threads", count, program]) for count in ("1", "2")})
+    for name, one in times["1"].items():
+        gained = one / times["2"][name]
+        print(f"Blocks that communicate, `{name}`: {gained:.2f} times, {gained / possible:.0%}.")
 
 
 def compare_shapes(run: list[str], program: str) -> None:
@@ -150,7 +160,8 @@ def main() -> None:
             build(["g++"], "baseline.cpp", "plain"),
             build(["g++", "-fsanitize=address"], "baseline.cpp", "asan"),
         )
-        compare_kernels(run, kernels, plain, asan)
+        possible = compare_kernels(run, kernels, plain, asan)
+        compare_threads(run, build(nvcc, "communicating.cu", "communicating"), possible)
         compare_shapes(run, build(nvcc, "shapes.cu", "shapes"))
         time_start([*run, trivial])
         measure_garbage(run, build(nvcc, "garbage.cu", "garbage"))

@@ -53,6 +53,12 @@ impl ThreadBlock<'_> {
     #[inline(always)]
     pub fn observe(&mut self, step: &Step, access: &Access, target: &Target, places: Places, lanes: &Mask) {
         let event = MemoryEvent { step, access, target, places, lanes };
+        if access.order.is_strong()
+            && self.checks.races.is_ahead()
+            && matches!(target.realm, Realm::Device | Realm::HostVisible)
+        {
+            self.checks.races.take_turn();
+        }
         if !target.pages.is_null() {
             fetch_pages(target, &event.reach(&self.scratch.listed, self.shape));
         }

@@ -54,7 +54,7 @@ impl ThreadBlock<'_> {
     pub(super) fn arrive(&mut self, barrier: &Barrier, step: &Step, next: Pc) -> Option<Pc> {
         if self.scheduler.is_converged() && barrier.waits && !barrier.counted && barrier.reduction.is_none() {
             self.checks.races.block_barrier();
-            if !self.spin.defers_to_others() {
+            if !self.spin.defers_to_others(self.grid.relay.has_suspended()) {
                 return Some(next);
             }
             self.scheduler.park(next, State::Yielded(step.site), self.active.clone());

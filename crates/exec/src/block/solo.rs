@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use super::ThreadBlock;
 use super::scheduler::State;
 use crate::code::{Access, Action, Intrinsic, Pc, Reg};
-use crate::solo::{Frame, Helpers, Region, Solo, Stop, Window};
+use crate::solo::{Bundle, Frame, Helpers, Region, Solo, Stop, Window};
 
 /// A loop with more active lanes is faster in the interpreter.
 const MOST_LANES: usize = 8;
@@ -118,7 +118,7 @@ impl ThreadBlock<'_> {
     fn run_solo(&mut self, solo: &Solo, lane: usize, company: usize) -> Option<Pc> {
         let (code, region, soloist) = (self.code, &solo.region, &mut self.soloist);
         soloist.registers.resize(code.registers.len(), 0);
-        soloist.windows.resize(code.accesses, Window::EMPTY);
+        soloist.windows.resize(code.accesses + region.bundles.len(), Window::EMPTY);
         let height = self.saved.height(lane);
         if code.routines.len() > 1 {
             soloist.stack.resize(soloist.stack.len().max(height + STACK), 0);
@@ -180,6 +180,17 @@ impl Run<'_, '_> {
     fn open_windows(&mut self) {
         let region = self.region;
         region.accesses.iter().for_each(|access| self.open_window(access));
+        self.open_bundles(|_| true);
+    }
+
+    fn open_bundles(&mut self, is_chosen: impl Fn(&Bundle) -> bool) {
+        let (accesses, bundles) = (self.block.code.accesses, &self.region.bundles);
+        // SAFETY: the frame has that many windows, and the machine code is not running.
+        let all = unsafe { std::slice::from_raw_parts_mut(self.frame.windows, accesses + bundles.len()) };
+        let (single, joint) = all.split_at_mut(accesses);
+        for (window, bundle) in joint.iter_mut().zip(bundles).filter(|(_, bundle)| is_chosen(bundle)) {
+            *window = bundle.window(single);
+        }
     }
 
     fn run_step(&mut self, pc: Pc, index: u32) -> bool {
@@ -193,7 +204,10 @@ impl Run<'_, '_> {
         self.block.run_op(op);
         op.step.results.iter().for_each(|&it| *self.slot(it) = self.block.get(it, self.lane));
         match &op.step.action {
-            Action::Load(access) | Action::Store(access) => self.open_window(access),
+            Action::Load(access) | Action::Store(access) => {
+                self.open_window(access);
+                self.open_bundles(|bundle| bundle.pc == pc && bundle.base == op.a);
+            }
             // A shadow that was complete is no longer.
             Action::Intrinsic(Intrinsic::OpenFrame) => self.open_windows(),
             _ => {}

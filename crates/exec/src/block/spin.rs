@@ -28,8 +28,7 @@ pub struct Spin {
     /// Since it was last seen to be idle.
     pub polls_memory: bool,
     pub polls_host_memory: bool,
-    /// Other blocks are suspended while races are checked, and this one has acquired since its last barrier.
-    pub others_wait: bool,
+    /// Since its last barrier.
     has_acquired: bool,
     spent: i32,
     iterations: u32,
@@ -106,8 +105,8 @@ impl Spin {
     /// At a barrier, says whether to let the other blocks go on first. If this block ran ahead to the next grid-wide
     /// barrier, they would acquire its arrival there too, and a race in between would look ordered.
     #[inline(always)]
-    pub(super) fn defers_to_others(&mut self) -> bool {
-        let defers = self.others_wait && std::mem::take(&mut self.has_acquired);
+    pub(super) fn defers_to_others(&mut self, others_wait: bool) -> bool {
+        let defers = others_wait && std::mem::take(&mut self.has_acquired);
         if defers {
             (self.busy, self.rounds) = (true, ROUNDS - 1);
         }

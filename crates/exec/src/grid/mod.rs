@@ -5,6 +5,7 @@ mod doubts;
 mod objects;
 mod output;
 mod packing;
+mod relay;
 mod worker;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use crate::race::{Family, GridRaces};
 use crate::{Environment, Kernel, Launch, Memory, OutOfMemory, Outcome, Placement};
 pub use clusters::Clusters;
 use output::Output;
+pub use relay::Relay;
 
 /// As on an H100.
 pub const MULTIPROCESSORS: u64 = 132;
@@ -55,6 +57,7 @@ pub struct Grid<'a> {
     pub workspace: u64,
     pub vectorised: bool,
     pub races: GridRaces,
+    pub relay: Relay,
     pub padding: PaddingWrites,
     pub requests: &'a Requests,
     /// See [`objects::find_contested`].
@@ -142,6 +145,7 @@ impl<'a> Grid<'a> {
             workspace,
             vectorised: !launch.portable && cuvet_isa::x86::has_vector_unit(),
             races: GridRaces::new(kernel.code(), blocks, family, in_family),
+            relay: Relay::default(),
             padding: PaddingWrites::default(),
             requests,
             contested,
@@ -184,7 +188,7 @@ impl<'a> Grid<'a> {
         }
     }
 
-    /// With races checked, blocks that communicate run on one thread, so that every run sees the same order.
+    /// With races checked, blocks that communicate do so one at a time, so that every run sees the same order.
     pub fn is_serial(&self) -> bool {
         self.launch.check_races && (self.code.effects.communicates || self.clusters.cooperate || self.races.in_family)
     }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::{Grid, MULTIPROCESSORS, SHARED_PER_MULTIPROCESSOR};
 use crate::OutOfMemory;
 use crate::block::{Pause, ThreadBlock};
@@ -17,26 +19,38 @@ const BATCH_TIME: Duration = Duration::from_micros(100);
 /// How long all must be stuck, with nothing outside able to help, before it is a deadlock.
 const DEADLOCK_GRACE: Duration = Duration::from_millis(300);
 const NAP: Duration = Duration::from_micros(100);
+/// After this long, a helper stays in a relay only if so many threads' worth of work gets done.
+const RELAY_TRIAL: Duration = Duration::from_millis(5);
+const LEAST_RELAY_GAIN: f64 = 1.15;
 /// With several threads, a block most likely waits for one that is running now, so it tries again first.
 const RETRIES: u32 = 64;
 
 #[derive(Default)]
-struct Crew {
+struct Crew<'a> {
     next_block: AtomicU64,
     working: AtomicUsize,
     stuck: AtomicUsize,
     out_of_memory: AtomicBool,
+    /// In a relay, the blocks that wait go with the turn.
+    baton: Mutex<Suspended<'a>>,
 }
+
+#[derive(Default)]
+struct Suspended<'a>(VecDeque<Box<ThreadBlock<'a>>>);
+
+// SAFETY: a block's pointers lead to its own memory and the grid's, and one thread at a time has it.
+unsafe impl Send for Suspended<'_> {}
 
 pub(super) fn run_all(grid: &Grid) -> Result<(), OutOfMemory> {
     let crew = Crew::default();
-    let threads = if grid.is_serial() || grid.clusters.cooperate {
+    let waits_throughout = grid.launch.cooperative || grid.races.in_family;
+    let threads = if grid.is_serial() && waits_throughout || grid.clusters.cooperate {
         1
     } else {
         grid.launch.threads.clamp(1, grid.blocks.clamp(1, 1 << 16) as usize)
     };
     if threads == 1 {
-        Worker::new(grid, &crew, 1).work(&mut || {});
+        Worker::new(grid, &crew, 1).work(Some(&mut || {}));
     } else {
         std::thread::scope(|scope| {
             let mut helpers = threads - 1;
@@ -46,21 +60,28 @@ pub(super) fn run_all(grid: &Grid) -> Result<(), OutOfMemory> {
                     for _ in 0..std::mem::take(&mut helpers) {
                         // If no thread can be had, the others do its share.
                         let builder = std::thread::Builder::new().name("cuvet-blocks".into());
-                        builder.spawn_scoped(scope, || Worker::new(grid, &crew, threads).work(&mut || {})).ok();
+                        builder.spawn_scoped(scope, || Worker::new(grid, &crew, threads).work(None)).ok();
                     }
                 }
             };
-            Worker::new(grid, &crew, threads).work(&mut call_helpers);
+            Worker::new(grid, &crew, threads).work(Some(&mut call_helpers));
         });
+        // A launch that is aborted may leave blocks with the turn.
+        let left = std::mem::take(&mut crew.baton.lock().0);
+        left.into_iter().for_each(|block| retire(grid, *block, threads));
     }
     grid.kernel.note_time_per_block(grid.started.elapsed().div_f64(grid.blocks.max(1) as f64));
     if crew.out_of_memory.load(Relaxed) { Err(OutOfMemory) } else { Ok(()) }
 }
 
-struct Worker<'a> {
+struct Worker<'a, 'c> {
     grid: &'a Grid<'a>,
-    crew: &'a Crew,
+    crew: &'c Crew<'a>,
     threads: usize,
+    /// Its blocks take turns with those of other threads.
+    is_in_relay: bool,
+    /// In a relay, the next block to start, while this thread has the turn.
+    next_in_turn: Option<u64>,
     /// The batch of blocks that this thread has claimed, and those of them that it has not started.
     batch: Range<u64>,
     unstarted: Range<u64>,
@@ -73,13 +94,15 @@ struct Worker<'a> {
     stuck_since: Option<Instant>,
 }
 
-impl<'a> Worker<'a> {
-    fn new(grid: &'a Grid<'a>, crew: &'a Crew, threads: usize) -> Worker<'a> {
+impl<'a, 'c> Worker<'a, 'c> {
+    fn new(grid: &'a Grid<'a>, crew: &'c Crew<'a>, threads: usize) -> Worker<'a, 'c> {
         let (spare, suspended) = Default::default();
         Worker {
             grid,
             crew,
             threads,
+            is_in_relay: threads > 1 && grid.is_serial(),
+            next_in_turn: None,
             batch: 0..0,
             unstarted: 0..0,
             claimed_at: grid.started,
@@ -90,7 +113,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn work(mut self, call_helpers: &mut dyn FnMut()) {
+    /// Only the launch's own thread can call helpers.
+    fn work(mut self, mut call_helpers: Option<&mut dyn FnMut()>) {
         let _mode = DefaultFloatMode::enter();
         self.crew.working.fetch_add(1, Relaxed);
         // As many blocks as a GPU holds at once may wait for each other.
@@ -99,18 +123,29 @@ impl<'a> Worker<'a> {
         let residents = MULTIPROCESSORS as usize * (2048 / self.grid.shape.lanes).min(by_shared);
         let mut wants_new_block = true;
         while !self.grid.is_aborted() {
-            let new =
-                if wants_new_block && self.suspended.len() < residents { self.start_block(call_helpers) } else { None };
+            let starts =
+                wants_new_block && self.suspended.len() < residents && self.next_in_turn != Some(self.grid.blocks);
+            if starts && self.is_in_relay && !self.pass_turn(call_helpers.is_none()) {
+                break;
+            }
+            let new = if starts { self.start_block(&mut call_helpers) } else { None };
             let Some(mut block) = new.or_else(|| self.suspended.pop_front()) else { break };
-            block.spin.others_wait = !self.suspended.is_empty() && self.grid.is_serial();
+            if self.next_in_turn.is_some() || !self.is_in_relay && self.grid.is_serial() {
+                self.grid.relay.note_suspended(!self.suspended.is_empty());
+            }
             let mut pause = block.resume();
-            for _ in (0..RETRIES).take_while(|_| self.threads > 1) {
+            for _ in (0..RETRIES).take_while(|_| self.threads > 1 && !self.is_in_relay) {
                 if pause != (Pause::Suspended { idle: true }) {
                     break;
                 }
                 pause = block.resume();
             }
             block.checks.races.pause(pause);
+            if self.is_in_relay && self.next_in_turn.is_none() {
+                block.checks.races.take_turn();
+                (self.suspended, self.next_in_turn) =
+                    (std::mem::take(&mut self.crew.baton.lock().0), Some(block.ordinal + 1));
+            }
             if self.grid.clusters.cooperate {
                 block.pause_in_cluster(pause);
             }
@@ -132,10 +167,23 @@ impl<'a> Worker<'a> {
         self.finish();
     }
 
-    fn start_block(&mut self, call_helpers: &mut dyn FnMut()) -> Option<Box<ThreadBlock<'a>>> {
+    /// Says whether this thread should take another block. A helper that mostly waits only slows the others.
+    fn pass_turn(&mut self, is_helper: bool) -> bool {
+        let relay = &self.grid.relay;
+        if let Some(next) = self.next_in_turn.take() {
+            relay.note_suspended(!self.suspended.is_empty());
+            self.crew.baton.lock().0 = std::mem::take(&mut self.suspended);
+            (self.futile, self.stuck_since) = (0, None);
+            relay.pass_to(next);
+        }
+        let (elapsed, crew) = (self.grid.started.elapsed(), self.crew.working.load(Relaxed) as f64);
+        !is_helper || elapsed < RELAY_TRIAL || crew - relay.waited().div_duration_f64(elapsed) > LEAST_RELAY_GAIN
+    }
+
+    fn start_block(&mut self, call_helpers: &mut Option<&mut dyn FnMut()>) -> Option<Box<ThreadBlock<'a>>> {
         if self.unstarted.is_empty() {
             self.close_batch();
-            call_helpers();
+            call_helpers.iter_mut().for_each(|call| call());
             self.claim_batch();
         }
         let ordinal = self.unstarted.next()?;
@@ -149,6 +197,9 @@ impl<'a> Worker<'a> {
             return None;
         };
         block.start(ordinal, self.batch.start);
+        if self.is_in_relay {
+            block.checks.races.run_ahead();
+        }
         Some(block)
     }
 
@@ -185,7 +236,8 @@ impl<'a> Worker<'a> {
 
     fn watch_for_deadlock(&mut self, in_vain: bool, residents: usize) {
         self.futile = if in_vain { self.futile + 1 } else { 0 };
-        let all_started = || self.unstarted.is_empty() && self.crew.next_block.load(Relaxed) >= self.grid.blocks;
+        let next = || self.next_in_turn.unwrap_or_else(|| self.crew.next_block.load(Relaxed));
+        let all_started = || self.unstarted.is_empty() && next() >= self.grid.blocks;
         if self.futile == 0
             || self.futile < self.suspended.len()
             || !(self.suspended.len() >= residents || all_started())
@@ -203,7 +255,7 @@ impl<'a> Worker<'a> {
         let host_visible = self.suspended.iter().any(|block| block.spin.polls_host_memory);
         let timed = self.suspended.iter().any(|block| block.spin.reads_clock);
         let Some(first) = self.suspended.iter_mut().min_by_key(|block| block.ordinal) else { return };
-        if self.crew.stuck.load(Relaxed) < self.crew.working.load(Relaxed)
+        if !self.is_in_relay && self.crew.stuck.load(Relaxed) < self.crew.working.load(Relaxed)
             || self.grid.environment.others_may_write(host_visible)
         {
             *since = Instant::now();
@@ -214,19 +266,20 @@ impl<'a> Worker<'a> {
         std::thread::sleep(NAP);
     }
 
-    fn finish(mut self) {
+    fn finish(self) {
         if self.stuck_since.is_some() {
             self.crew.stuck.fetch_sub(1, Relaxed);
         }
         self.crew.working.fetch_sub(1, Relaxed);
-        for block in self.spare.into_iter().chain(self.suspended.drain(..)) {
-            let ThreadBlock { regs, faults, checks, .. } = *block;
-            checks.races.retire();
-            let mut results = self.grid.results.lock();
-            results.0.absorb(faults);
-            results.1.absorb(checks.footprint);
-            results.2.absorb(checks.overlap);
-            self.grid.kernel.return_registers(regs, self.threads);
-        }
+        self.spare.into_iter().chain(self.suspended).for_each(|block| retire(self.grid, *block, self.threads));
     }
+}
+
+fn retire(grid: &Grid, ThreadBlock { regs, faults, checks, .. }: ThreadBlock, threads: usize) {
+    checks.races.retire();
+    let mut results = grid.results.lock();
+    results.0.absorb(faults);
+    results.1.absorb(checks.footprint);
+    results.2.absorb(checks.overlap);
+    grid.kernel.return_registers(regs, threads);
 }

@@ -30,6 +30,12 @@ pub struct Judge {
 }
 
 impl Judge {
+    #[inline]
+    pub fn end_interval(&mut self) {
+        self.within.clear();
+        self.holders.clear();
+    }
+
     /// `across` is given when blocks communicate, and then run one at a time.
     pub fn replay(
         &mut self,

@@ -18,6 +18,7 @@ mod lines;
 mod locks;
 mod log;
 mod page;
+mod postponed;
 mod proof;
 mod record;
 mod sightings;
@@ -35,6 +36,7 @@ pub use family::Family;
 pub use graph::Node;
 use judge::{Judge, Signals};
 use log::{Event, Log};
+use postponed::{Duty, Postponed};
 use proof::{Owners, Part, Suspects};
 pub use turns::GridRaces;
 use turns::MAX_BACKLOG;
@@ -62,11 +64,12 @@ pub struct RaceCheck<'a> {
     /// The first block of this one's batch, and the batch's global accesses that wait for their turn.
     batch: u64,
     backlog: Log,
+    postponed: Postponed,
 }
 
 impl<'a> RaceCheck<'a> {
     pub fn new(grid: &'a Grid<'a>) -> RaceCheck<'a> {
-        let (log, judge, signals, owners, windows, discards, backlog) = Default::default();
+        let (log, judge, signals, owners, windows, discards, backlog, postponed) = Default::default();
         RaceCheck {
             grid,
             enabled: grid.may_race(),
@@ -83,6 +86,7 @@ impl<'a> RaceCheck<'a> {
             discards,
             batch: 0,
             backlog,
+            postponed,
         }
     }
 
@@ -113,7 +117,7 @@ impl<'a> RaceCheck<'a> {
         }
         self.close_interval();
         if self.grid.is_serial() {
-            self.judge.clocks.block_barrier(&self.grid.shape.all, &mut self.grid.races.shared.lock().signals.graph);
+            self.do_in_turn(Duty::Barrier);
         } else {
             self.judge.clocks.lone_block_barrier();
         }
@@ -147,8 +151,11 @@ impl<'a> RaceCheck<'a> {
             self.settle(Part::Last);
         }
         self.has_waited = false;
-        self.judge.within.clear();
-        self.judge.holders.clear();
+        if self.postponed.is_ahead {
+            self.do_in_turn(Duty::EndInterval);
+        } else {
+            self.judge.end_interval();
+        }
         self.windows.clear();
         self.signals.graph.clear();
         self.signals.locks.clear();
@@ -164,8 +171,8 @@ impl<'a> RaceCheck<'a> {
             Suspects::new()
         };
         if grid.is_serial() {
-            let shared = &mut *grid.races.shared.lock();
-            judge.replay(&self.log, &suspects, &mut shared.signals, Some(&mut shared.across), grid);
+            let log = std::mem::replace(&mut self.log, self.postponed.spare.pop().unwrap_or_default());
+            self.do_in_turn(Duty::Judge(log, suspects));
         } else {
             let has_history = !judge.within.is_empty() || !judge.holders.is_empty() || judge.clocks.has_knowledge();
             if self.has_ordering || !suspects.is_empty() || has_history {

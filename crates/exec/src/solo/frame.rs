@@ -9,7 +9,7 @@ use crate::memory::shadow::Shadow;
 pub struct Frame {
     /// By number. The upper half of a narrow one means nothing, and a predicate is 0 or 1.
     pub registers: *mut u64,
-    /// By [`Access::index`].
+    /// By [`Access::index`], and then for each bundle.
     pub windows: *mut Window,
     /// The first free place in the stack of registers that recursive calls have saved, and the stack's end.
     pub top: *mut u64,

@@ -3,6 +3,7 @@
 //! A step costs the interpreter about as much for one lane as for a warp. A solo keeps the lane's registers in a
 //! [`Frame`], and hands each step that is not plain, or that a check must see, back to the interpreter.
 
+mod bundles;
 mod frame;
 mod region;
 
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use crate::code::{Action, BasicBlock, End, Intrinsic, KernelCode, Pc, Routine};
 use crate::x86::Native;
+pub use bundles::{Bundle, MOST_BUNDLES};
 pub use frame::{Frame, Helpers, Stop, Window};
 pub use region::Region;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use fixedbitset::FixedBitSet;
 
+use super::bundles::{Bundle, find_bundles};
 use crate::block::caller_saved;
 use crate::code::{Access, Action, BasicBlock, End, Intrinsic, KernelCode, Life, Pc, Reg, Via};
 
@@ -24,6 +25,8 @@ pub struct Region {
     /// The outputs that the report of a fault reads.
     pub witnesses: Vec<Reg>,
     pub accesses: Vec<Access>,
+    /// Their windows follow those of the kernel's accesses.
+    pub bundles: Vec<Bundle>,
     /// Nothing shows whether lanes run it together or one after another.
     pub ignores_order: bool,
 }
@@ -98,6 +101,7 @@ impl Region {
         let is_witness = |it: &Reg| !code.watches.is_empty() || code.routines.iter().any(|r| r.return_to == Some(*it));
         Region {
             entry,
+            bundles: blocks.iter().flat_map(|&pc| find_bundles(pc, &code.blocks[pc as usize])).collect(),
             blocks,
             inputs: those(&used, false),
             witnesses: outputs.iter().copied().filter(is_witness).collect(),

@@ -6,7 +6,7 @@ use cuvet_fault::AccessKind;
 use cuvet_ptx::Type;
 use iced_x86::code_asm::*;
 
-use super::{Aside, Compiler, Emitted, WINDOWS, slot};
+use super::{Aside, BUNDLES, Compiler, Emitted, WINDOWS, slot};
 use crate::code::{Access, Class, Op};
 use crate::solo::Window;
 
@@ -17,33 +17,66 @@ pub(super) struct ShadowTest<'c> {
     help: CodeLabel,
 }
 
+fn nth_window(index: usize, offset: usize) -> AsmMemoryOperand {
+    qword_ptr(WINDOWS + (index * size_of::<Window>() + offset) as i32)
+}
+
 fn window(access: &Access, offset: usize) -> AsmMemoryOperand {
-    qword_ptr(WINDOWS + (access.index as usize * size_of::<Window>() + offset) as i32)
+    nth_window(access.index as usize, offset)
 }
 
 impl<'c> Compiler<'c> {
-    pub(super) fn access(&mut self, op: &Op, access: &'c Access) -> Emitted {
+    /// Turns the address in `rdx` into an index of a window, and jumps to `outside` unless it is a plain one.
+    fn test_window(&mut self, window: usize, size: u64, outside: CodeLabel) -> Emitted {
+        self.asm.sub(rdx, nth_window(window, offset_of!(Window, start)))?;
+        // An offset that is not aligned becomes huge.
+        if size > 1 {
+            self.asm.ror(rdx, size.ilog2())?;
+        }
+        self.asm.cmp(rdx, nth_window(window, offset_of!(Window, plain)))?;
+        self.asm.jae(outside)
+    }
+
+    /// The memory at that index.
+    fn place_in(&mut self, window: usize, size: u64) -> Emitted<AsmMemoryOperand> {
+        self.asm.mov(rcx, nth_window(window, offset_of!(Window, data)))?;
+        if size > 8 {
+            self.asm.shl(rdx, size.ilog2() - 3)?;
+        }
+        Ok(rcx + rdx * size.min(8) as u32)
+    }
+
+    fn single_place(&mut self, op: &Op, access: &'c Access) -> Emitted<AsmMemoryOperand> {
         let (good, help) = (self.asm.create_label(), self.help());
         let test = self.put_aside(Aside::Shadow(ShadowTest { access, good, help }));
         self.fetch(rdx, op.a, Type::U64)?;
         if access.shared {
             self.asm.add(edx, access.offset as i32)?;
         }
-        self.asm.sub(rdx, window(access, offset_of!(Window, start)))?;
-        // An offset that is not aligned becomes huge.
-        let shift = access.size().ilog2();
-        if shift > 0 {
-            self.asm.ror(rdx, shift)?;
-        }
-        self.asm.cmp(rdx, window(access, offset_of!(Window, plain)))?;
-        self.asm.jae(test)?;
+        self.test_window(access.index as usize, access.size(), test)?;
         self.place(good)?;
-        self.asm.mov(rcx, window(access, offset_of!(Window, data)))?;
-        if shift > 3 {
-            self.asm.shl(rdx, shift - 3)?;
-        }
+        self.place_in(access.index as usize, access.size())
+    }
 
-        let places = (0..).map(|index| rcx + rdx * (1 << shift.min(3)) + index * i32::from(access.element));
+    /// `None` if the access is in no bundle. The first member makes the comparison for all.
+    fn bundled_place(&mut self, op: &Op, access: &Access) -> Emitted<Option<AsmMemoryOperand>> {
+        let mut bundles = self.bundles.iter().flatten().zip(BUNDLES);
+        let found = bundles.find(|((_, bundle), _)| bundle.members.iter().any(|(step, _)| *step == self.step.index));
+        let Some((&(window, bundle), lowest)) = found else { return Ok(None) };
+        if bundle.members[0].0 == self.step.index {
+            let fallback = self.asm.create_label();
+            self.fallbacks.push((self.step.index, fallback));
+            self.fetch(rdx, op.a, Type::U64)?;
+            self.test_window(window, bundle.size(), fallback)?;
+            let place = self.place_in(window, bundle.size())?;
+            self.asm.lea(lowest, place)?;
+        }
+        Ok(Some(lowest + (access.offset - bundle.lowest_offset()) as i32))
+    }
+
+    pub(super) fn access(&mut self, op: &Op, access: &'c Access) -> Emitted {
+        let first = self.bundled_place(op, access)?.map_or_else(|| self.single_place(op, access), Ok)?;
+        let places = (0..).map(|index| first + index * i32::from(access.element));
         if access.kind == AccessKind::Read {
             return places.zip(&op.step.results).try_for_each(|(place, &result)| {
                 self.load_extended(rax, place, access.element.into(), access.signed)?;

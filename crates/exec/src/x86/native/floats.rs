@@ -95,11 +95,17 @@ impl Compiler<'_> {
     /// Says whether the step has a pattern here.
     pub(super) fn on_floats(&mut self, op: &Op, semantics: &Semantics) -> Emitted<bool> {
         if let Some(pattern) = arithmetic(semantics) {
-            let help = self.help();
             self.fetch_floats(op, semantics)?;
             pattern(&mut self.asm)?;
-            if semantics.outputs[0] == F32 { self.asm.vucomiss(xmm0, xmm0) } else { self.asm.vucomisd(xmm0, xmm0) }?;
-            self.asm.jp(help)?;
+            if semantics.inputs[0].is_float() {
+                let help = self.help();
+                if semantics.outputs[0] == F32 {
+                    self.asm.vucomiss(xmm0, xmm0)
+                } else {
+                    self.asm.vucomisd(xmm0, xmm0)
+                }?;
+                self.asm.jp(help)?;
+            }
             return self.asm.vmovq(qword_ptr(slot(op.d)), xmm0).map(|()| true);
         }
         match (semantics.identity.opcode, &options(semantics)[..], &semantics.inputs[..], semantics.outputs[0]) {

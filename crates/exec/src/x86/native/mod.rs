@@ -1,6 +1,7 @@
 //! Compiles a solo's region to machine code, each step from a fixed pattern.
 //!
-//! The lane's registers stay in the frame, so the code can call the interpreter or stop between any two steps.
+//! The lane's registers stay in the frame, so the code can call the interpreter or stop between any two steps. A basic
+//! block with bundles has a second copy, which goes on with single comparisons where that of a bundle fails.
 
 mod access;
 mod floats;
@@ -14,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use crate::block::caller_saved;
 use crate::code::{Action, BasicBlock, Compute, End, Intrinsic, KernelCode, Op, Pc, Reg};
-use crate::solo::{Frame, Helpers, Region, Stop};
+use crate::solo::{Bundle, Frame, Helpers, MOST_BUNDLES, Region, Stop};
 
 /// What the code keeps in the processor's registers throughout. `rax`, `rcx` and `rdx` hold a step's operands.
 const FRAME: AsmRegister64 = rbp;
@@ -24,6 +25,8 @@ const STEPS: AsmRegister64 = r13;
 const FUEL: AsmRegister64 = r14;
 const TOP: AsmRegister64 = r15;
 const KEPT: [AsmRegister64; 6] = [FRAME, REGISTERS, WINDOWS, STEPS, FUEL, TOP];
+/// Where the lowest member of each of a block's bundles lies.
+const BUNDLES: [AsmRegister64; MOST_BUNDLES] = [r8, r9, r10, r11];
 
 type Emitted<T = ()> = Result<T, IcedError>;
 
@@ -60,6 +63,8 @@ enum Aside<'c> {
         head: CodeLabel,
     },
     Shadow(access::ShadowTest<'c>),
+    /// The second copy of a block, from this step on, with the other steps at which it can be entered.
+    Unbundled(Stop, Vec<(u32, CodeLabel)>),
 }
 
 struct Compiler<'c> {
@@ -73,6 +78,11 @@ struct Compiler<'c> {
     /// The step that is being compiled, and its end if anything jumps there.
     step: Stop,
     step_end: Option<CodeLabel>,
+    region: &'c Region,
+    /// Those of the block that is being compiled, each with the index of its window. An aside has none.
+    bundles: Option<Vec<(usize, &'c Bundle)>>,
+    /// The ways into that block's second copy.
+    fallbacks: Vec<(u32, CodeLabel)>,
 }
 
 fn field(offset: usize) -> AsmMemoryOperand {
@@ -84,14 +94,28 @@ fn slot(register: Reg) -> AsmMemoryOperand {
 }
 
 impl<'c> Compiler<'c> {
-    fn assemble(code: &'c KernelCode, region: &Region, helpers: Helpers) -> Emitted<Vec<u8>> {
+    fn assemble(code: &'c KernelCode, region: &'c Region, helpers: Helpers) -> Emitted<Vec<u8>> {
         let mut asm = CodeAssembler::new(64)?;
         let blocks = region.blocks.iter().map(|&pc| (pc, asm.create_label())).collect();
         let (exit, constants) = (asm.create_label(), code.constants.iter().copied().collect());
         let (asides, step) = (Vec::new(), Stop { pc: region.entry, index: 0 });
-        let mut compiler = Compiler { asm, code, helpers, constants, blocks, asides, exit, step, step_end: None };
+        let mut compiler = Compiler {
+            asm,
+            code,
+            helpers,
+            constants,
+            blocks,
+            asides,
+            exit,
+            step,
+            step_end: None,
+            region,
+            bundles: None,
+            fallbacks: Vec::new(),
+        };
         compiler.enter(region.entry)?;
         region.blocks.iter().try_for_each(|&pc| compiler.block(pc))?;
+        compiler.bundles = None;
         while let Some((label, aside)) = compiler.asides.pop() {
             compiler.place(label)?;
             compiler.aside(aside)?;
@@ -155,7 +179,7 @@ impl<'c> Compiler<'c> {
     }
 
     fn jump(&mut self, pc: Pc) -> Emitted {
-        if pc == self.step.pc + 1 && self.blocks.contains_key(&pc) {
+        if pc == self.step.pc + 1 && self.blocks.contains_key(&pc) && self.bundles.is_some() {
             return Ok(());
         }
         let target = self.target(pc);
@@ -163,8 +187,10 @@ impl<'c> Compiler<'c> {
     }
 
     fn call(&mut self, function: usize) -> Emitted {
+        BUNDLES.into_iter().try_for_each(|place| self.asm.push(place))?;
         self.asm.mov(rax, function as u64)?;
-        self.asm.call(rax)
+        self.asm.call(rax)?;
+        BUNDLES.into_iter().rev().try_for_each(|place| self.asm.pop(place))
     }
 
     fn stop(&mut self, Stop { pc, index }: Stop) -> Emitted {
@@ -176,6 +202,7 @@ impl<'c> Compiler<'c> {
         let (onward, stop) = match aside {
             Aside::Stop(stop) => return self.stop(stop),
             Aside::Shadow(test) => return self.test_shadow(test),
+            Aside::Unbundled(first, entries) => return self.steps(first, &entries),
             Aside::Help { step, back } => {
                 self.asm.mov(rdi, FRAME)?;
                 self.asm.mov(esi, step.pc)?;
@@ -204,8 +231,21 @@ impl<'c> Compiler<'c> {
         if block.ops.iter().any(|op| matches!(op.step.action, Action::Store(access) if !access.private)) {
             self.asm.mov(byte_ptr(FRAME + offset_of!(Frame, has_stored) as i32), 1)?;
         }
-        for (index, op) in (0..).zip(&block.ops) {
+        self.bundles = Some((self.code.accesses..).zip(&self.region.bundles).filter(|(_, it)| it.pc == pc).collect());
+        self.steps(Stop { pc, index: 0 }, &[])?;
+        let mut entries = std::mem::take(&mut self.fallbacks).into_iter();
+        if let Some((index, label)) = entries.next() {
+            self.asides.push((label, Aside::Unbundled(Stop { pc, index }, entries.collect())));
+        }
+        Ok(())
+    }
+
+    /// The rest of a block, with a label before some steps.
+    fn steps(&mut self, Stop { pc, index: first }: Stop, entries: &[(u32, CodeLabel)]) -> Emitted {
+        let block = &self.code.blocks[pc as usize];
+        for (index, op) in (0..).zip(&block.ops).skip(first as usize) {
             self.step = Stop { pc, index };
+            entries.iter().filter(|entry| entry.0 == index).try_for_each(|entry| self.place(entry.1))?;
             if !self.op(op, block)? {
                 let help = self.help();
                 self.asm.jmp(help)?;
