@@ -49,6 +49,12 @@ pub(crate) struct Lane {
     pub last_kernel: Mutex<Option<Arc<Tail>>>,
 }
 
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.queue.close();
+    }
+}
+
 impl Lane {
     fn new(kind: Kind, priority: i32) -> Arc<Lane> {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);

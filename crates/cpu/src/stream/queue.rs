@@ -27,6 +27,8 @@ pub(crate) struct Queue {
 struct State {
     jobs: VecDeque<(Turn, Box<dyn FnOnce() + Send>)>,
     has_worker: bool,
+    /// No more jobs will come.
+    is_closed: bool,
     /// Each job that threads wait for has its own signal, so that its end wakes no others.
     awaited: BTreeMap<u64, Arc<Condvar>>,
 }
@@ -140,6 +142,15 @@ impl Queue {
         Turn { end: Point { queue: self.clone(), job }, after }
     }
 
+    /// Lets the worker end after its last job. Programs that make a stream for each task would keep thousands.
+    pub fn close(&self) {
+        // After a fork, the lock may be held for good.
+        if let Some(mut state) = self.state.try_lock_for(Duration::from_millis(1)) {
+            state.is_closed = true;
+            self.arrival.notify_one();
+        }
+    }
+
     fn serve(&self) {
         let mut state = self.state.lock();
         loop {
@@ -149,7 +160,9 @@ impl Queue {
                 job();
                 drop(turn);
                 state = self.state.lock();
-            } else if self.arrival.wait_for(&mut state, WORKER_PATIENCE).timed_out() && state.jobs.is_empty() {
+            } else if state.is_closed
+                || self.arrival.wait_for(&mut state, WORKER_PATIENCE).timed_out() && state.jobs.is_empty()
+            {
                 state.has_worker = false;
                 return;
             }

@@ -54,19 +54,22 @@ impl InitCheck<'_> {
         for (tainted, &ty) in sources.into_iter().zip(&semantics.inputs) {
             let Some(tainted) = tainted else { continue };
             let (bits, its) = tainted.alike?;
-            (bits & all_bits(ty) == all_bits(ty) && tainted.lanes.is_same(&leader.lanes)).then_some(())?;
+            (bits & all_bits(ty) == all_bits(ty)
+                && (std::ptr::eq(tainted, leader) || tainted.lanes.is_same(&leader.lanes)))
+            .then_some(())?;
             origin = if its.is_computed() && !origin.is_computed() { its } else { origin };
         }
         if self.block.is_protected(result) && self.taints.of(result).is_some_and(|old| !active.covers(&old.lanes)) {
             return None;
         }
-        let lanes = leader.lanes.clone().split_off(|warp| active.word(warp));
+        let some = (!leader.lanes.is_same(active)).then(|| leader.lanes.clone().split_off(|warp| active.word(warp)));
+        let lanes = some.as_ref().unwrap_or(active);
         let is_odd = |index: usize| self.block.regs.uniform(step.sources[index]).is_some_and(|value| value & 1 == 1);
         let identities = match (compute.spread, sources) {
             _ if compute.is_copy => leader.identities()?.clone(),
             (Spread::Sum(sign), [first, second, _]) => {
                 let [first, second] = [first, second].map(|it| it.map(Tainted::terms).unwrap_or_default());
-                first.plus(&second, sign, seed, &lanes, self.block.grid.shape.lanes)?
+                first.plus(&second, sign, seed, lanes, self.block.grid.shape.lanes)?
             }
             // An even factor defines the lowest bits.
             (Spread::Product, [Some(_), None, None]) if !is_odd(1) => return None,
@@ -74,7 +77,7 @@ impl InitCheck<'_> {
             _ => Identities::fresh(seed),
         };
         let origin = if compute.is_copy { origin } else { origin.computed() };
-        self.taints.replace(result, &lanes, (all_bits(semantics.outputs[0]), origin), identities);
+        self.taints.replace(result, lanes, (all_bits(semantics.outputs[0]), origin), identities);
         Some(())
     }
 }

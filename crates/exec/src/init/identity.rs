@@ -4,6 +4,7 @@
 //! do to the numbers what they do to it, and all others draw new ones.
 
 use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
 use std::rc::Rc;
 
 use cuvet_isa::Semantics;
@@ -11,7 +12,7 @@ use cuvet_ptx::{Modifier, Opcode, Relation};
 use rustc_hash::FxBuildHasher;
 
 use super::Taint;
-use crate::block::Mask;
+use crate::block::{MAX_WARPS, Mask};
 
 /// Zero in either field asks for a new number.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -27,6 +28,25 @@ pub fn scramble(key: impl Hash) -> u32 {
     let hash = FxBuildHasher.hash_one(key);
     (((hash ^ hash >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32).max(1)
 }
+
+/// As [`scramble`], for one of a series. It needs no wide products, which baseline vector code lacks.
+#[inline(always)]
+pub const fn nth_of_series(key: u32, position: u32) -> u32 {
+    let hash = key.wrapping_add(position).wrapping_mul(0x9e37_79b9);
+    let hash = (hash ^ hash >> 15).wrapping_mul(0x85eb_ca6b);
+    let hash = hash ^ hash >> 13;
+    hash | (hash == 0) as u32
+}
+
+/// An odd number for each lane.
+static WEIGHTS: [u32; MAX_WARPS * 32] = {
+    let (mut weights, mut lane) = ([0; MAX_WARPS * 32], 0);
+    while lane < weights.len() {
+        weights[lane] = nth_of_series(0x632b_e5ab, lane as u32) | 1;
+        lane += 1;
+    }
+    weights
+};
 
 impl Identity {
     /// Memory keeps only the term.
@@ -59,7 +79,15 @@ impl Identities {
     #[inline(always)]
     pub fn term(&self, lane: usize) -> u32 {
         let listed = self.listed.as_ref().map_or(0, |terms| terms[lane]);
-        listed.wrapping_add(self.seed.wrapping_mul(scramble(lane + 1) | 1))
+        listed.wrapping_add(self.seed.wrapping_mul(WEIGHTS[lane]))
+    }
+
+    /// The terms of some lanes side by side.
+    #[inline(always)]
+    pub fn terms(&self, lanes: Range<usize>) -> impl ExactSizeIterator<Item = u32> {
+        static NONE: [u32; WEIGHTS.len()] = [0; WEIGHTS.len()];
+        let (listed, seed) = (&self.listed.as_deref().unwrap_or(&NONE)[lanes.clone()], self.seed);
+        listed.iter().zip(&WEIGHTS[lanes]).map(move |(term, weight)| term.wrapping_add(seed.wrapping_mul(*weight)))
     }
 
     pub fn of(&self, lane: usize) -> Identity {

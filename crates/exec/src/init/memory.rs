@@ -1,15 +1,17 @@
 //! Garbage on its way between memory and registers.
 
 use std::hash::BuildHasher;
+use std::rc::Rc;
 
 use cuvet_fault::{self as fault, AccessKind, Cause, Fault, Frame, Use};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::atomics::{self, Operand};
-use super::identity::{Identities, Identity, scramble};
+use super::identity::{Identities, Identity, nth_of_series, scramble};
 use super::{InitCheck, Taint};
 use crate::access::{MemoryEvent, Places, Reach, Realm, Target, extend};
 use crate::code::{Action, SiteId};
+use crate::memory::details::place_in_value;
 use crate::memory::origins::Origin;
 use crate::memory::shadow::{ByteState, Shadow};
 
@@ -81,12 +83,19 @@ impl InitCheck<'_> {
         let (reach, first, object) = (self.block.reach(event), lanes.span().0, self.place_key(target));
         let origin = self.blame(step.site, first, target, (access.kind, reach.offset(first), access.size()));
         let bits = extend(u64::MAX, access.element, access.signed);
+        // Lanes that all load the same bytes make one short run.
+        let mut starts = vec![reach.offset(first) as u32; reach.shape.lanes];
+        reach.for_each_run(|offset, len, first| {
+            let run = &mut starts[first..][..(len / reach.size) as usize];
+            run.iter_mut()
+                .zip(0u32..)
+                .for_each(|(start, nth)| *start = (offset as u32).wrapping_add(nth * reach.size as u32));
+        });
         for (index, &result) in (0..).zip(&step.results) {
-            let mut terms = vec![0; reach.shape.lanes];
-            let offset = index * u64::from(access.element);
-            reach.for_each_lane(|lane, start| terms[lane] = scramble((object, start + offset)));
+            let key = object.wrapping_add(index * u32::from(access.element));
+            let terms: Rc<[u32]> = starts.iter().map(|&start| nth_of_series(key, start)).collect();
             if self.taints.of(result).is_none() {
-                self.taints.replace(result, lanes, (bits, origin), Identities::loaded(terms.into()));
+                self.taints.replace(result, lanes, (bits, origin), Identities::loaded(terms));
                 continue;
             }
             for lane in lanes.lanes() {
@@ -103,10 +112,9 @@ impl InitCheck<'_> {
         let ((bits, origin), identities) = (tainted.alike?, tainted.identities()?);
         let is_whole = extend(!bits, access.element, false) == 0 && origin != Origin::NONE;
         (is_whole && !matches!(reach.places, Places::Linear(it) if it.is_uniform())).then_some(())?;
-        let marks = marks();
         reach.for_each_run(|offset, len, first| {
-            let terms = (first..first + (len / reach.size) as usize).map(|lane| identities.term(lane));
-            shadow.spoil(offset, terms, &marks[..access.element.into()], 0xff, origin);
+            let terms = identities.terms(first..first + (len / reach.size) as usize);
+            shadow.spoil(offset, access.element.into(), terms, origin);
         });
         Some(())
     }
@@ -175,7 +183,7 @@ impl InitCheck<'_> {
             }
             let term = if taint.identity.term == 0 { self.draw() } else { taint.identity.term };
             if extend(!taint.bits, size as u8, false) == 0 && taint.origin != Origin::NONE {
-                return shadow.spoil(offset, [term].into_iter(), &marks()[..size as usize], 0xff, taint.origin);
+                return shadow.spoil(offset, size, [term].into_iter(), taint.origin);
             }
             for byte in 0..size {
                 let (undefined_bits, identity) = ((taint.bits >> (byte * 8)) as u8, term ^ place_in_value(byte));
@@ -191,8 +199,9 @@ impl InitCheck<'_> {
     }
 
     /// Tells an object's untouched bytes from all others. Each block has its own shared and local memory.
-    fn place_key(&self, target: &Target) -> (u64, u64) {
-        (target.base, if matches!(target.realm, Realm::Shared | Realm::Thread) { self.block.ordinal } else { 0 })
+    fn place_key(&self, target: &Target) -> u32 {
+        let is_own = matches!(target.realm, Realm::Shared | Realm::Thread);
+        scramble((target.base, if is_own { self.block.ordinal } else { 0 }))
     }
 
     /// The origin of garbage that no load has read before. `read` is the kind, offset and size of this one.
@@ -235,15 +244,6 @@ impl InitCheck<'_> {
     }
 }
 
-/// Marks a stored byte with its place in its value, so that bytes from different places do not pass for each other.
-fn place_in_value(byte: u64) -> u32 {
-    if byte == 0 { 0 } else { scramble(byte) }
-}
-
-fn marks() -> [u32; 8] {
-    std::array::from_fn(|byte| place_in_value(byte as u64))
-}
-
 /// At most eight bytes that an access was found to be allowed.
 fn value_at(target: &Target, offset: u64, size: u64) -> u64 {
     // SAFETY: the bytes lie inside the target.
@@ -252,7 +252,7 @@ fn value_at(target: &Target, offset: u64, size: u64) -> u64 {
 }
 
 /// The taint of at most eight bytes. Of several origins, one that was computed on counts.
-fn read_taint(shadow: &Shadow, offset: u64, size: u64, object: (u64, u64)) -> Taint {
+fn read_taint(shadow: &Shadow, offset: u64, size: u64, object: u32) -> Taint {
     let (mut taint, mut term) = (Taint::default(), None);
     for byte in 0..if shadow.is_defined(offset, size) { 0 } else { size } {
         let state = shadow.get(offset + byte);
@@ -263,7 +263,11 @@ fn read_taint(shadow: &Shadow, offset: u64, size: u64, object: (u64, u64)) -> Ta
         if taint.origin == Origin::NONE || state.origin.is_computed() {
             taint.origin = state.origin;
         }
-        let own = if state.identity == 0 { scramble((object, offset)) } else { state.identity ^ place_in_value(byte) };
+        let own = if state.identity == 0 {
+            nth_of_series(object, offset as u32)
+        } else {
+            state.identity ^ place_in_value(byte)
+        };
         term = Some(term.map_or(own, |term| if term == own { own } else { scramble((term, own)) }));
     }
     Taint { identity: term.map(Identity::loaded).unwrap_or_default(), ..taint }

@@ -5,6 +5,7 @@ mod alias;
 mod arena;
 pub(crate) mod borrowed;
 pub(crate) mod buffer;
+pub(crate) mod details;
 mod host_writes;
 pub(crate) mod origins;
 mod region;

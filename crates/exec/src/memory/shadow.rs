@@ -9,11 +9,9 @@ use cuvet_fault::Written;
 
 use super::OutOfMemory;
 use super::buffer::Buffer;
+use super::details::{CHUNK, Details};
 use super::host_writes::HostWrites;
 use super::origins::Origin;
-
-/// After the details of each byte comes a word for each chunk of this many, which says whether it has any.
-const CHUNK: u64 = 4096;
 
 /// One bit a byte, plus details for only those bytes that a kernel filled with garbage.
 pub(crate) struct Shadow {
@@ -21,7 +19,7 @@ pub(crate) struct Shadow {
     size: u64,
     /// The number of bytes that are not wholly defined. At zero, accesses skip the shadow.
     missing: AtomicU64,
-    details: OnceLock<Option<Buffer>>,
+    details: OnceLock<Option<Details>>,
     has_details: AtomicBool,
     /// The origin of the latest computed garbage that was stored.
     latest_computed: AtomicU32,
@@ -134,18 +132,15 @@ impl Shadow {
         self.private
     }
 
-    fn details(&self) -> Option<&[AtomicU64]> {
-        let words = self.size + self.size.div_ceil(CHUNK);
-        let buffer = self.details.get_or_init(|| Buffer::zeroed(words * 8).ok()).as_ref()?;
-        // SAFETY: as for `words`.
-        Some(unsafe { std::slice::from_raw_parts(buffer.data().cast(), words as usize) })
+    fn details(&self) -> Option<&Details> {
+        self.details.get().filter(|_| self.has_details.load(Relaxed))?.as_ref()
     }
 
     /// The offset and length of each chunk, and whether it has ever held garbage.
     fn chunks(&self) -> impl Iterator<Item = (u64, u64, bool)> {
-        let details = self.has_details.load(Relaxed).then(|| self.details()).flatten();
+        let details = self.details();
         (0..self.size).step_by(CHUNK as usize).map(move |start| {
-            let is_detailed = details.is_some_and(|it| it[(self.size + start / CHUNK) as usize].load(Relaxed) != 0);
+            let is_detailed = details.is_some_and(|it| it.has_any_in_chunk(start));
             (start, CHUNK.min(self.size - start), is_detailed)
         })
     }
@@ -188,8 +183,8 @@ impl Shadow {
 
     /// The bytes of a range that neither a kernel nor a copy has written, with garbage or otherwise.
     pub(super) fn blank_bytes(&self, offset: u64, len: u64) -> impl Iterator<Item = u64> {
-        let details = self.has_details.load(Relaxed).then(|| self.details()).flatten();
-        self.holes(offset, len).filter(move |&hole| details.is_none_or(|it| it[hole as usize].load(Relaxed) == 0))
+        let details = self.details();
+        self.holes(offset, len).filter(move |&hole| details.is_none_or(|it| it.get(hole) == ByteState::UNTOUCHED))
     }
 
     #[inline]
@@ -238,9 +233,8 @@ impl Shadow {
     /// Makes a range as it was when the memory was new.
     pub fn forget(&self, offset: u64, len: u64) {
         self.clear(offset, len);
-        if self.has_details.load(Relaxed) {
-            let details = self.details().unwrap_or_default();
-            details.iter().skip(offset as usize).take(len as usize).for_each(|detail| detail.store(0, Relaxed));
+        if let Some(details) = self.details() {
+            details.forget(offset, len);
         }
     }
 
@@ -267,50 +261,31 @@ impl Shadow {
         if self.is_defined(offset, 1) {
             return ByteState::DEFINED;
         }
-        match self.has_details.load(Relaxed).then(|| self.details()).flatten() {
-            Some(details) => {
-                let detail = details[offset as usize].load(Relaxed);
-                ByteState {
-                    undefined_bits: !(detail as u8),
-                    origin: Origin::from_bits(detail as u32 >> 8),
-                    identity: (detail >> 32) as u32,
-                }
-            }
-            None => ByteState::UNTOUCHED,
-        }
+        self.details().map_or(ByteState::UNTOUCHED, |details| details.get(offset))
     }
 
     pub fn set(&self, offset: u64, state: ByteState) {
-        if state == ByteState::UNTOUCHED {
-            return self.forget(offset, 1);
+        match state {
+            ByteState::UNTOUCHED => self.forget(offset, 1),
+            ByteState { undefined_bits: 0, .. } => self.define(offset, 1),
+            _ => self.store_garbage(offset, 1, state.origin, |details| details.set(offset, state)),
         }
-        self.spoil(offset, [state.identity].into_iter(), &[0], state.undefined_bits, state.origin);
     }
 
-    /// Stores garbage in some values side by side. A byte's identity is its value's, changed by the mark of its place.
+    /// Stores values of `size` bytes side by side, each garbage throughout.
     #[inline]
-    pub fn spoil(
-        &self,
-        offset: u64,
-        identities: impl ExactSizeIterator<Item = u32>,
-        marks: &[u32],
-        undefined_bits: u8,
-        origin: Origin,
-    ) {
-        let len = (identities.len() * marks.len()) as u64;
+    pub fn spoil(&self, offset: u64, size: u64, identities: impl ExactSizeIterator<Item = u32>, origin: Origin) {
+        let len = identities.len() as u64 * size;
+        self.store_garbage(offset, len, origin, |details| details.fill(offset, size, identities, origin));
+    }
+
+    #[inline]
+    fn store_garbage(&self, offset: u64, len: u64, origin: Origin, describe: impl FnOnce(&Details)) {
         // With no room for the details, garbage passes as defined: a miss costs less than a false alarm.
-        let Some(details) = (undefined_bits != 0).then(|| self.details()).flatten() else {
+        let Some(details) = self.details.get_or_init(|| Details::new(self.size)) else {
             return self.define(offset, len);
         };
-        let low = origin.bits() << 8 | u32::from(!undefined_bits);
-        for (value, identity) in details[offset as usize..].chunks_exact(marks.len()).zip(identities) {
-            for (detail, mark) in value.iter().zip(marks) {
-                detail.store(u64::from(identity ^ mark) << 32 | u64::from(low), Relaxed);
-            }
-        }
-        for chunk in offset / CHUNK..(offset + len).div_ceil(CHUNK) {
-            details[(self.size + chunk) as usize].store(1, Relaxed);
-        }
+        describe(details);
         if origin.is_computed() {
             self.latest_computed.store(origin.bits(), Relaxed);
         }
