@@ -13,6 +13,20 @@ template <bool FIXED> void late_overrun() {
   EXPECT(out.read()[COUNT - 1] == 2 * COUNT);
 }
 
+// Accesses through one pointer share a comparison, and only the last of them overruns.
+__global__ void quads_kernel(int* values) {
+#pragma unroll 1
+  for (int* quad = values; quad < values + COUNT; quad += 4) {
+    quad[0] += 1, quad[1] += 2, quad[2] += 3;
+    quad[3] = 4;  // BUG(last_of_a_bundle): out-of-bounds
+  }
+}
+template <bool FIXED> void last_of_a_bundle() {
+  Buffer<int> values(zeros<int>(FIXED ? COUNT : COUNT - 1));
+  quads_kernel<<<1, 1>>>(values.data);
+  EXPECT(values.read()[COUNT - 2] == 3);
+}
+
 __global__ void fill_kernel(short* values, int skipped) {
   for (int i = 0; i < COUNT; i++)
     if (i != skipped) values[i] = i;
@@ -82,6 +96,6 @@ void long_descent() {
 
 int main(int argc, char** argv) {
   return run_pairs(argc, argv,
-                   {PAIR(late_overrun), PAIR(late_garbage), PAIR(late_race), PAIR(deep_overrun), CORRECT(recursion),
-                    CORRECT(long_descent)});
+                   {PAIR(late_overrun), PAIR(last_of_a_bundle), PAIR(late_garbage), PAIR(late_race), PAIR(deep_overrun),
+                    CORRECT(recursion), CORRECT(long_descent)});
 }
