@@ -3,7 +3,7 @@
 
     bench/kernels.py target/release/cuvet
 
-Each time is the best of five interleaved runs, and each ratio is of figures from this one run.
+Each time is the best of several interleaved runs, and each ratio is of figures from this one run.
 """
 
 import os
@@ -15,7 +15,9 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean
 
-ROUNDS = 5
+# On a shared machine, fewer often leave one side without an undisturbed run.
+ROUNDS = 15
+GROWTH_ROUNDS = 3
 HERE = Path(__file__).parent
 GROWTH_CASES = ["words", "bytes", "shared", "scattered", "few-blocks"]
 SMALL_MEGABYTES = 40
@@ -130,7 +132,7 @@ def measure_growth(command: list[str]) -> None:
     # Both runs last about as long, since the best of several short runs would dodge noise that a long one cannot.
     loads = [[str(SMALL_MEGABYTES), "10"], [str(large), "1"]]
     for case in GROWTH_CASES:
-        rounds = [[finish(start([*command, case, *load])) for load in loads] for _ in range(ROUNDS)]
+        rounds = [[finish(start([*command, case, *load])) for load in loads] for _ in range(GROWTH_ROUNDS)]
         few, many = (min(times[case] for times, _ in runs) for runs in zip(*rounds))
         print(f"| {case} | {many / few:.1f} | {max(peak for _, (_, peak) in rounds) / large:.1f} |", flush=True)
 
