@@ -28,7 +28,7 @@ template <bool FIXED> void last_block() {
   EXPECT(total.read()[0] == expected);
 }
 
-// The race lies in the part that a block runs ahead of its turn.
+// The race comes before the block's first atomic.
 template <bool FIXED> __global__ void early_race_kernel(unsigned* out, unsigned* next, int* order) {
   int own = !FIXED && blockIdx.x == 301 ? 300 : blockIdx.x;
   out[own * THREADS + threadIdx.x] = work(threadIdx.x) + blockIdx.x;  // BUG(early_race): data-race

@@ -53,8 +53,8 @@ impl ThreadBlock<'_> {
     #[inline(always)]
     pub fn observe(&mut self, step: &Step, access: &Access, target: &Target, places: Places, lanes: &Mask) {
         let event = MemoryEvent { step, access, target, places, lanes };
-        if access.order.is_strong()
-            && self.checks.races.is_ahead()
+        if self.checks.races.is_ahead()
+            && (access.order.is_strong() || target.watched && access.may_race)
             && matches!(target.realm, Realm::Device | Realm::HostVisible)
         {
             self.checks.races.take_turn();

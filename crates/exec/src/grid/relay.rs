@@ -1,6 +1,6 @@
 //! Lets blocks that communicate use several threads, and still meet each other in the order that one thread gives.
 //!
-//! Until its first atomic or volatile access to global memory, a block can learn nothing from another but by a race.
+//! Until it uses global memory that another block may share with a write, a block's timing cannot show.
 //! So it runs that far ahead of its turn, and the race check's part that involves other blocks is put off until then.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
