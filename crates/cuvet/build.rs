@@ -75,22 +75,12 @@ fn build_shim(out: &Path) -> Result<PathBuf> {
     // Beside the outer profile's `build` folder, where it outlasts a change of this package's features.
     let target_dir = out.ancestors().nth(3).ok_or("OUT_DIR is not inside a target folder")?.join("shim");
     let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
-    let cargo = |words: &[&str]| -> Result<()> {
-        let mut cargo = Command::new(env::var("CARGO")?);
-        cargo.current_dir(&workspace).args(words).arg("--target-dir").arg(&target_dir);
-        cargo.args((profile == "release").then_some("--release"));
-        // Sharing the outer build's folder would wait for its lock for ever.
-        run(cargo.env("CARGO_BUILD_BUILD_DIR", &target_dir).args(["--target", &target]))
-    };
-    // Cargo takes its own git checkouts for unchanging, so it would reuse the crates of an earlier version.
-    let (record, checkout) = (target_dir.join("checkout"), env::var("CARGO_MANIFEST_DIR")?);
-    if target_dir.exists() && fs::read_to_string(&record).ok().as_ref() != Some(&checkout) {
-        let folders = fs::read_dir(workspace.join("crates"))?.flatten().filter(|it| it.file_name() != "cuvet");
-        let packages: Vec<_> = folders.map(|it| format!("--package=cuvet-{}", it.file_name().display())).collect();
-        cargo(&["clean"].into_iter().chain(packages.iter().map(String::as_str)).collect::<Vec<_>>())?;
-    }
-    cargo(&["build", "--package", "cuvet-shim"])?;
-    fs::write(record, checkout)?;
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.current_dir(&workspace).args(["build", "--package", "cuvet-shim", "--target-dir"]).arg(&target_dir);
+    cargo.args((profile == "release").then_some("--release"));
+    // Sharing the outer build's folder would wait for its lock for ever.
+    cargo.env("CARGO_BUILD_BUILD_DIR", &target_dir).args(["--target", &target]);
+    run(&mut cargo)?;
 
     let shim = target_dir.join(target).join(profile).join(SHIM);
     let rule = fs::read_to_string(shim.with_extension("d"))?.replace("\\ ", "\0");

@@ -34,6 +34,8 @@ fn assert_explains_the_example(cuvet: &Path, flags: &[&str]) -> String {
 fn by_cargo_from_git_and_by_wheel() {
     let folder = TempDir::new().unwrap();
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("install");
+    // Cargo takes its git checkouts for unchanging, so it would reuse the crates that an earlier run built.
+    fs::remove_dir_all(&target).ok();
 
     // A repository of the working tree as it is now, whatever has been committed.
     let origin = folder.path().join("origin.git");
